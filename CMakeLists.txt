@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.22)
+project(Weft VERSION 0.1.0 LANGUAGES C CXX)
+
+option(WEFT_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_WERROR "Treat compiler warnings as errors" OFF)
+set(WEFT_SANITIZERS "" CACHE STRING "Value for -fsanitize=")
+
+include(cmake/Conventions.cmake)
+
+find_package(Threads REQUIRED)
+find_package(Boost 1.74 CONFIG REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc)
+pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
+
+add_subdirectory(sdk)
+add_subdirectory(core)
+add_subdirectory(net-plugins/socket)
+add_subdirectory(sdk/cli)
+
+if(WEFT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(sdk/examples)
+  add_subdirectory(bench)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,38 @@
+# How every target is compiled and where it lands. The build tree has the shape of an install.
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(WEFT_PLUGIN_DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft)
+
+# Contraction into FMA would make results depend on the processor.
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off)
+if(WEFT_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(WEFT_SANITIZERS)
+  add_compile_options(-O1 -g1 -fno-omit-frame-pointer -fsanitize=${WEFT_SANITIZERS} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${WEFT_SANITIZERS})
+endif()
+
+# weft_layer(NAME SOURCES ... USES ...): one folder of the core, as the static library weft_NAME.
+function(weft_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  add_library(weft_${name} STATIC ${arg_SOURCES})
+  target_include_directories(weft_${name} PUBLIC ${PROJECT_SOURCE_DIR}/core)
+  target_link_libraries(weft_${name} PUBLIC ${arg_USES})
+endfunction()
+
+# weft_plugin(NAME SOURCE...): libNAME.so in the plugin folder. It sees the SDK and nothing of the core.
+function(weft_plugin name)
+  add_library(${name} MODULE ${ARGN})
+  target_link_libraries(${name} PRIVATE weft_sdk)
+  target_link_options(${name} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/plugin.map
+                                      LINKER:--no-undefined)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${WEFT_PLUGIN_DIRECTORY})
+  install(TARGETS ${name} LIBRARY DESTINATION lib/weft)
+endfunction()

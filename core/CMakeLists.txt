@@ -1,0 +1,5 @@
+# From the bottom up: a folder uses only those before it.
+add_subdirectory(base)
+add_subdirectory(plugin)
+add_subdirectory(schedule)
+add_subdirectory(host/kernels)

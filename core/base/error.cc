@@ -1,0 +1,66 @@
+#include "base/error.h"
+
+#include <new>
+#include <system_error>
+
+#include "base/log.h"
+#include "base/per_process.h"
+
+namespace weft {
+namespace {
+
+struct ProcessError {
+  std::mutex mutex;
+  std::string text;
+};
+
+thread_local std::string thread_error;
+
+}  // namespace
+
+void fail_system(std::string_view action, int error_number) {
+  fail(ncclSystemError, "cannot {}: {}", action, std::generic_category().message(error_number));
+}
+
+Error current_error() {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::bad_alloc&) {
+    return {ncclSystemError, "out of memory"};
+  } catch (const std::system_error& error) {
+    return {ncclSystemError, error.what()};
+  } catch (const std::exception& error) {
+    return {ncclInternalError, error.what()};
+  } catch (...) {
+    return {ncclInternalError, "an exception of unknown type"};
+  }
+}
+
+ncclResult_t report(const Error& error) noexcept {
+  try {
+    thread_error = error.what();
+    log::write(log::Level::error, NCCL_ALL, error.what());
+    auto& process = per_process<ProcessError>();
+    const std::lock_guard lock(process.mutex);
+    process.text = error.what();
+  } catch (const std::exception&) {  // Without memory for the text, the code must still get out.
+  }
+  return error.code();
+}
+
+const char* last_error() noexcept {
+  thread_local std::string handed_out;
+  try {
+    auto& process = per_process<ProcessError>();
+    const std::lock_guard lock(process.mutex);
+    const std::string& text = thread_error.empty() ? process.text : thread_error;
+    if (handed_out != text) handed_out = text;
+    return handed_out.c_str();
+  } catch (const std::exception&) {
+    return "out of memory";
+  }
+}
+
+}  // namespace weft

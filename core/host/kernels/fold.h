@@ -1,0 +1,47 @@
+// The reduction kernels. Every processor target gives the same bits.
+#pragma once
+
+#include <nccl.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "base/element.h"
+
+namespace weft::host {
+
+enum class Combine : uint8_t { sum, product, max, min, scaled_sum };
+
+enum class Store : uint8_t {
+  cached,
+  streamed,  // Past the caches where the output's alignment allows. The caller fences before it publishes.
+};
+
+// out[i] = (sources[0][i] op sources[1][i] op ...) / divisor, folded from the left in the accumulator type
+// and rounded once. No pointer need be aligned. `out` may equal a source, and overlaps none otherwise.
+struct Fold {
+  std::span<const std::byte* const> sources;  // At least one.
+  const Scalar* scales = nullptr;             // For scaled_sum: a factor for each source.
+  std::byte* out = nullptr;
+  size_t first = 0;  // The elements [first, first + count) of each source and of `out` take part.
+  size_t count = 0;
+  uint32_t divisor = 1;  // For sum only.
+  Store store = Store::cached;
+};
+
+using FoldKernel = void (*)(const Fold&);
+
+// The kernel for the best target that this processor has.
+FoldKernel fold_kernel(ncclDataType_t type, Combine combine);
+
+// That target's name, such as "AVX2".
+const char* kernel_target();
+
+// One element, at any alignment, as a factor.
+Scalar scalar_from_element(ncclDataType_t type, const void* element);
+
+// The factor 1 / n. Integer types take only n = 1.
+Scalar reciprocal_scalar(ncclDataType_t type, uint32_t n);
+
+}  // namespace weft::host

@@ -1,0 +1,80 @@
+// A net plugin as the core sees it, whatever its ABI version.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace weft::plugin {
+
+struct NetDevice {
+  std::string name;
+  int megabits_per_second = 0;
+  size_t max_message_bytes = 0;
+};
+
+using NetHandle = std::array<std::byte, 128>;
+
+// One communicator's context in a plugin, finalized on destruction. A failed call throws Error, with the
+// plugin's name and its own warning in the text. Calls on any one connection must not overlap.
+class Net {
+ public:
+  // The plugin's objects; never defined.
+  struct Listener;
+  struct Connection;
+  struct Registration;
+  struct Request;
+
+  virtual ~Net() = default;
+
+  virtual const std::string& name() const = 0;
+  virtual std::span<const NetDevice> devices() const = 0;  // Never empty.
+
+  // Set-up. connect and accept return null for "not yet"; connect must get the same handle object each time.
+  virtual Listener* listen(int device, NetHandle& handle) = 0;
+  virtual Connection* connect(int device, NetHandle& handle) = 0;
+  virtual Connection* accept(Listener* listener) = 0;
+  virtual Registration* register_memory(Connection* connection,
+                                        std::span<std::byte> memory) = 0;  // May be null.
+
+  // Transfers. Null means that nothing was posted: try again later. Test only a connection's oldest request.
+  virtual Request* send(Connection* connection, std::span<std::byte> message, Registration* memory,
+                        int tag) = 0;
+  virtual Request* receive(Connection* connection, std::span<std::byte> room, Registration* memory,
+                           int tag) = 0;
+  virtual bool test(Request* request) = 0;
+
+  // Teardown must run to its end, so these log a failure and go on.
+  virtual void deregister_memory(Connection* connection, Registration* memory) noexcept = 0;
+  virtual void close_sender(Connection* connection) noexcept = 0;
+  virtual void close_receiver(Connection* connection) noexcept = 0;
+  virtual void close_listener(Listener* listener) noexcept = 0;
+};
+
+struct NetRequest {
+  uint64_t communicator_id = 0;
+  int traffic_class = -1;
+  std::optional<std::string> name;  // Take only a table of this name, in any letter case.
+};
+
+// The first candidate that loads, starts and has a device: those of NCCL_NET_PLUGIN, then the bundled ones.
+// If there is none, throws ncclInvalidUsage with each path tried and why it dropped out.
+std::unique_ptr<Net> open_net(const NetRequest& request);
+
+struct NetCandidate {
+  std::string library;  // The path it was loaded from, or the name that was looked for.
+  std::string name;     // The table's name, if it got that far.
+  int abi_version = 0;
+  std::vector<NetDevice> devices;
+  std::string problem;  // Why it cannot be used; empty if it can.
+};
+
+// Tries every candidate, in order, for `weft info`.
+std::vector<NetCandidate> survey_nets();
+
+}  // namespace weft::plugin

@@ -1,0 +1,20 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+# weft_test(NAME SOURCES ... USES ...): the GoogleTest program NAME_test. Its traffic stays on loopback.
+function(weft_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  add_executable(${name}_test ${arg_SOURCES} $<TARGET_OBJECTS:weft_test_main>)
+  target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${name}_test PRIVATE GTest::gmock rapidcheck ${arg_USES})
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       TEST_PREFIX ${name}. PROPERTIES TIMEOUT 300)
+endfunction()
+
+add_library(weft_test_main OBJECT support/main.cc)
+target_link_libraries(weft_test_main PRIVATE GTest::gmock)
+
+foreach(folder support base plugin schedule kernels net-plugins api cli)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,29 @@
+#include <gmock/gmock.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+namespace {
+
+void forget_the_callers_settings() {
+  std::vector<std::string> names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string setting = *entry;
+    if (setting.starts_with("NCCL_") || setting.starts_with("WEFT_")) {
+      names.push_back(setting.substr(0, setting.find('=')));
+    }
+  }
+  for (const std::string& name : names) unsetenv(name.c_str());
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  forget_the_callers_settings();
+  setenv("NCCL_SOCKET_IFNAME", "lo", 1);
+  setenv("RC_PARAMS", "seed=1", 0);
+  testing::InitGoogleMock(&argc, argv);
+  return RUN_ALL_TESTS();
+}

@@ -30,10 +30,11 @@ int usable_cores(const Placement& placement);
 std::vector<bool> crowded_ranks(std::span<const Placement> ranks);
 
 // Asks that untouched pages come from a node, or from both in turn if the two differ. A node of -1 has no
-// say, and a refusal by the kernel is no error.
+// say, and a refusal by the kernel is no error. `pages` must start on a page boundary.
 void prefer_numa_nodes(std::span<std::byte> pages, int node, int other_node);
 
-// Bytes in the largest cache that the calling thread's processor uses; 0 if unknown.
+// Bytes in the largest cache that the calling thread's processor uses; 0 if unknown. The first call in a
+// process loads the topology, which takes milliseconds and about 1.5 MiB: ask only once the answer matters.
 size_t last_level_cache_bytes();
 
 }  // namespace weft

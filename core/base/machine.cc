@@ -1,0 +1,180 @@
+#include "base/machine.h"
+
+#include <linux/mempolicy.h>
+#include <sched.h>
+#include <sodium/crypto_shorthash.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <climits>
+#include <fstream>
+#include <map>
+#include <unordered_map>
+
+#include "base/cgroup.h"
+#include "base/params.h"
+#include "base/per_process.h"
+#include "base/topology.h"
+
+namespace weft {
+namespace {
+
+using Mask = std::vector<uint64_t>;
+
+constexpr int kWordBits = 64;
+constexpr size_t kMostCpus = 1 << 16;
+constexpr int kMostNodes = 1024;
+constexpr uint32_t kMillicoresPerCore = 1000;
+
+std::vector<int> members_of(const Mask& mask) {
+  std::vector<int> members;
+  for (size_t i = 0; i < mask.size(); ++i) {
+    for (uint64_t word = mask[i]; word != 0; word &= word - 1) {
+      members.push_back(static_cast<int>(i) * kWordBits + std::countr_zero(word));
+    }
+  }
+  return members;
+}
+
+Mask thread_affinity() {
+  Mask mask(kMostCpus / kWordBits);
+  if (sched_getaffinity(0, mask.size() * sizeof(uint64_t), reinterpret_cast<cpu_set_t*>(mask.data())) != 0) {
+    return {};
+  }
+  const auto highest = std::find_if(mask.rbegin(), mask.rend(), [](uint64_t word) { return word != 0; });
+  return {mask.begin(), highest.base()};
+}
+
+std::string first_line_of(const char* path) {
+  std::string line;
+  std::getline(std::ifstream(path), line);
+  return line;
+}
+
+uint64_t hash_of(const std::string& text) {
+  constexpr std::array<unsigned char, crypto_shorthash_KEYBYTES> kKey{};
+  std::array<unsigned char, crypto_shorthash_BYTES> hash{};
+  crypto_shorthash(hash.data(), reinterpret_cast<const unsigned char*>(text.data()), text.size(),
+                   kKey.data());
+  return std::bit_cast<uint64_t>(hash);
+}
+
+int node_of(const Mask& cpus) {
+  // A machine with one node is spared the cost of loading the topology.
+  if (first_line_of("/sys/devices/system/node/online") == "0") return 0;
+  return per_process<Topology>().common_node(members_of(cpus));
+}
+
+// The ranks of one host that have the same affinity.
+struct Team {
+  std::vector<int> cpus;
+  std::vector<size_t> ranks;
+};
+
+// A team is crowded if the ranks confined to its processors outnumber them, or if all ranks that may use any
+// of them outnumber the processors that they have together.
+bool is_crowded(const Team& team, const std::unordered_map<int, std::vector<const Team*>>& users_of_cpu) {
+  const auto deduplicate = [](auto& items) {
+    std::sort(items.begin(), items.end(), std::less());
+    items.erase(std::unique(items.begin(), items.end()), items.end());
+  };
+  std::vector<const Team*> rivals;
+  for (const int cpu : team.cpus) {
+    const auto& users = users_of_cpu.at(cpu);
+    rivals.insert(rivals.end(), users.begin(), users.end());
+  }
+  deduplicate(rivals);
+
+  size_t confined = 0;
+  size_t competing = 0;
+  std::vector<int> pool;
+  for (const Team* rival : rivals) {
+    competing += rival->ranks.size();
+    if (std::includes(team.cpus.begin(), team.cpus.end(), rival->cpus.begin(), rival->cpus.end())) {
+      confined += rival->ranks.size();
+    }
+    pool.insert(pool.end(), rival->cpus.begin(), rival->cpus.end());
+  }
+  deduplicate(pool);
+  return confined > team.cpus.size() || competing > pool.size();
+}
+
+void mark_crowded_on_host(std::span<const Placement> all, std::span<const size_t> ranks,
+                          std::vector<bool>& crowded) {
+  std::map<Mask, Team> teams;
+  std::map<uint64_t, uint64_t> ranks_under_quota;
+  for (const size_t rank : ranks) {
+    teams[all[rank].cpus].ranks.push_back(rank);
+    if (all[rank].quota_millicores != 0) ++ranks_under_quota[all[rank].quota_group];
+  }
+
+  std::unordered_map<int, std::vector<const Team*>> users_of_cpu;
+  for (auto& [mask, team] : teams) {
+    team.cpus = members_of(mask);
+    for (const int cpu : team.cpus) users_of_cpu[cpu].push_back(&team);
+  }
+
+  for (const auto& [mask, team] : teams) {
+    const bool short_of_cpus = is_crowded(team, users_of_cpu);
+    for (const size_t rank : team.ranks) {
+      const uint32_t quota = all[rank].quota_millicores;
+      crowded[rank] = short_of_cpus ||
+                      (quota != 0 && ranks_under_quota[all[rank].quota_group] * kMillicoresPerCore > quota);
+    }
+  }
+}
+
+}  // namespace
+
+Placement this_placement() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  gethostname(name.data(), name.size() - 1);
+  const CpuQuota quota = tightest_cpu_quota();
+
+  Placement placement{.host_name = name.data(),
+                      .cpus = thread_affinity(),
+                      .quota_millicores = quota.millicores,
+                      .quota_group = quota.group};
+  placement.host = hash_of(params::kHostId.text().value_or(placement.host_name +
+                                                           first_line_of("/proc/sys/kernel/random/boot_id")));
+  placement.numa_node = node_of(placement.cpus);
+  return placement;
+}
+
+int usable_cores(const Placement& placement) {
+  size_t cores = members_of(placement.cpus).size();
+  if (placement.quota_millicores != 0) {
+    cores = std::min<size_t>(cores, placement.quota_millicores / kMillicoresPerCore);
+  }
+  return std::max(static_cast<int>(cores), 1);
+}
+
+std::vector<bool> crowded_ranks(std::span<const Placement> ranks) {
+  std::unordered_map<uint64_t, std::vector<size_t>> ranks_of_host;
+  for (size_t rank = 0; rank < ranks.size(); ++rank) ranks_of_host[ranks[rank].host].push_back(rank);
+  std::vector<bool> crowded(ranks.size());
+  for (const auto& [host, neighbours] : ranks_of_host) mark_crowded_on_host(ranks, neighbours, crowded);
+  return crowded;
+}
+
+void prefer_numa_nodes(std::span<std::byte> pages, int node, int other_node) {
+  std::array<uint64_t, kMostNodes / kWordBits> mask{};
+  int named = 0;
+  for (const int wanted : {node, other_node == node ? -1 : other_node}) {
+    if (wanted < 0 || wanted >= kMostNodes) continue;
+    mask[wanted / kWordBits] |= uint64_t{1} << (wanted % kWordBits);
+    ++named;
+  }
+  if (named == 0) return;
+  // Directly, as hwloc's call needs a topology to stay loaded. The kernel reads one bit fewer than it is
+  // told.
+  syscall(SYS_mbind, pages.data(), pages.size(), long{named == 1 ? MPOL_PREFERRED : MPOL_INTERLEAVE},
+          mask.data(), long{kMostNodes + 1}, 0L);
+}
+
+size_t last_level_cache_bytes() { return per_process<Topology>().last_level_cache_bytes(sched_getcpu()); }
+
+}  // namespace weft

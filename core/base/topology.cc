@@ -1,0 +1,58 @@
+#include "base/topology.h"
+
+#include <hwloc.h>
+
+#include <algorithm>
+#include <memory>
+
+namespace weft {
+namespace {
+
+// Nodes hang beside the tree. One without processors, such as a memory expander, hangs further up or second.
+int nearest_node(hwloc_obj_t processor) {
+  for (hwloc_obj_t above = processor; above != nullptr; above = above->parent) {
+    if (above->memory_first_child != nullptr) return static_cast<int>(above->memory_first_child->os_index);
+  }
+  return -1;
+}
+
+size_t largest_cache(hwloc_obj_t processor) {
+  size_t bytes = 0;
+  for (hwloc_obj_t above = processor; above != nullptr; above = above->parent) {
+    if (hwloc_obj_type_is_dcache(above->type) != 0) bytes = std::max<size_t>(bytes, above->attr->cache.size);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Topology::Topology(const char* description) {
+  hwloc_topology_t topology = nullptr;
+  if (hwloc_topology_init(&topology) != 0) return;
+  const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)> owner(topology, hwloc_topology_destroy);
+  if (description != nullptr && hwloc_topology_set_synthetic(topology, description) != 0) return;
+
+  // Left alone, hwloc would move the caller to each processor in turn, and omit those that a cpuset may yet
+  // be widened to.
+  hwloc_topology_set_flags(topology,
+                           HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING | HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
+  hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
+  hwloc_topology_set_type_filter(topology, HWLOC_OBJ_GROUP, HWLOC_TYPE_FILTER_KEEP_STRUCTURE);
+  hwloc_topology_set_cache_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_ALL);
+  if (hwloc_topology_load(topology) != 0) return;
+
+  for (hwloc_obj_t cpu = nullptr;
+       (cpu = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_PU, cpu)) != nullptr;) {
+    if (cpu->os_index >= processors_.size()) processors_.resize(cpu->os_index + 1);
+    processors_[cpu->os_index] = {nearest_node(cpu), largest_cache(cpu)};
+  }
+}
+
+int Topology::common_node(std::span<const int> cpus) const {
+  if (cpus.empty()) return -1;
+  const int node = processor(cpus.front()).node;
+  return std::all_of(cpus.begin(), cpus.end(), [&](int cpu) { return processor(cpu).node == node; }) ? node
+                                                                                                     : -1;
+}
+
+}  // namespace weft

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+namespace weft {
+
+// The NUMA node and the cache of each processor, by the kernel's numbers.
+class Topology {
+ public:
+  // This machine's, or an empty one if hwloc cannot tell. hwloc opens every plugin that is installed for it,
+  // which takes milliseconds and maps megabytes, so the facts are copied out and hwloc is closed again.
+  Topology() : Topology(nullptr) {}
+
+  // A made-up machine, in hwloc's synthetic notation.
+  explicit Topology(const char* description);
+
+  // -1 unless one node holds them all.
+  int common_node(std::span<const int> cpus) const;
+
+  size_t last_level_cache_bytes(int cpu) const { return processor(cpu).cache_bytes; }
+
+ private:
+  struct Processor {
+    int node = -1;
+    size_t cache_bytes = 0;
+  };
+
+  Processor processor(int cpu) const {
+    return static_cast<size_t>(cpu) < processors_.size() ? processors_[cpu] : Processor();
+  }
+
+  std::vector<Processor> processors_;
+};
+
+}  // namespace weft

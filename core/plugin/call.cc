@@ -1,0 +1,37 @@
+#include "plugin/call.h"
+
+#include <map>
+
+#include "base/log.h"
+#include "base/per_process.h"
+
+namespace weft::plugin {
+
+TableState& table_state(const void* table) {
+  struct States {
+    std::mutex mutex;
+    std::map<const void*, TableState> by_table;
+  };
+  auto& states = per_process<States>();
+  const std::lock_guard lock(states.mutex);
+  return states.by_table[table];
+}
+
+void fail_call(std::string_view plugin, const char* call, ncclResult_t result) {
+  const std::string warning = log::take_plugin_warning();
+  const int code = result;
+  // "In progress" would leave the program waiting, and it cannot know a code that the API lacks.
+  const bool passable = code > ncclSuccess && code < ncclNumResults && code != ncclInProgress;
+  fail(passable ? result : ncclInternalError, "plugin {}: {} failed with code {}{}{}", plugin, call, code,
+       warning.empty() ? "" : ": ", warning);
+}
+
+void note_call(std::string_view plugin, const char* call, ncclResult_t result) noexcept {
+  try {
+    check_call(plugin, call, result);
+  } catch (const std::exception& error) {
+    log::write(log::Level::error, NCCL_ALL, error.what());
+  }
+}
+
+}  // namespace weft::plugin

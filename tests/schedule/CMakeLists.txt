@@ -1,0 +1,1 @@
+weft_test(schedule SOURCES checker.cc checker_test.cc choice_test.cc schedules_test.cc USES weft_schedule)

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include "schedule/checker.h"
+
+namespace weft::schedule::proof {
+
+// The checker's verdict on Weft's own schedule, with what it takes to repeat a failure.
+inline testing::AssertionResult proven(const Call& call) {
+  const Verdict verdict = check(call);
+  if (verdict.proven()) return testing::AssertionSuccess();
+  std::string in_place;
+  for (const Shape& shape : call) in_place += shape.in_place ? '1' : '0';
+  const Shape& shape = call[0];
+  return testing::AssertionFailure() << fmt::format(
+             "{}\n{} {}, {} ranks, root {}, count {}, slice {}, grain {}, in place {}", verdict.reason,
+             name(shape.algorithm), name(shape.collective), shape.ranks, shape.root, shape.count, shape.slice,
+             shape.grain, in_place);
+}
+
+}  // namespace weft::schedule::proof

@@ -1,0 +1,1 @@
+weft_layer(kernels SOURCES fold.cc USES weft_base hwy::hwy)

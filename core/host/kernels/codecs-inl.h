@@ -102,6 +102,14 @@ struct Float16 : FloatFormat<uint16_t, 0x7c00> {
             hn::PromoteTo(Tag<float>(), hn::BitCast(HalfFloats(), hn::UpperHalf(HalfBits(), bits)))};
   }
 
+  // Converting straight from memory saves taking a vector apart, which costs as much again.
+  static HWY_INLINE Wide widen_from(const std::byte* from) {
+    const hn::Half<Tag<uint8_t>> half;
+    const auto* bytes = reinterpret_cast<const uint8_t*>(from);
+    return {hn::PromoteTo(Tag<float>(), hn::BitCast(HalfFloats(), hn::LoadU(half, bytes))),
+            hn::PromoteTo(Tag<float>(), hn::BitCast(HalfFloats(), hn::LoadU(half, bytes + hn::Lanes(half))))};
+  }
+
   static HWY_INLINE Vec<Bits> convert(const Wide& wide) {
     return hn::Combine(Tag<Bits>(), hn::BitCast(HalfBits(), hn::DemoteTo(HalfFloats(), wide.part[1])),
                        hn::BitCast(HalfBits(), hn::DemoteTo(HalfFloats(), wide.part[0])));
@@ -153,7 +161,6 @@ struct Float8 : FloatFormat<uint8_t, mantissa_bits == 3 ? 0x7e : 0x7c, mantissa_
   using Accumulator = float;
   using Wide = Widened<float, uint8_t>;
   using Halves = Widened<uint16_t, uint8_t>;
-  static constexpr int kMantissaBits = mantissa_bits;
   static constexpr bool kE4M3 = mantissa_bits == 3;
   static constexpr float kScale = kE4M3 ? 256 : 1;
   static constexpr size_t kGroup = Float16::Wide::kParts;

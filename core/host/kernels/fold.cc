@@ -13,6 +13,7 @@
 #include <hwy/foreach_target.h>  // Includes this file again for each target.
 
 #include "host/kernels/codecs-inl.h"
+#include "host/kernels/float8_pair-inl.h"
 #include "host/kernels/loop-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -22,6 +23,7 @@ namespace {
 template <typename Codec, typename AverageCodec = Codec>
 void sum(const Fold& fold) {
   if (fold.divisor != 1) return fold_range<Accumulate<AverageCodec, Combine::sum, true>>(fold);
+  if (fold.sources.size() == 2) return fold_range<PairSum<Codec>>(fold);
   fold_range<Accumulate<Codec, Combine::sum>>(fold);
 }
 

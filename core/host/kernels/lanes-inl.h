@@ -54,13 +54,24 @@ HWY_INLINE V greater(V a, V b) {
   return as<hn::TFromV<V>>(hn::VecFromMask(Tag<Signed>(), hn::Gt(as<Signed>(a), as<Signed>(b))));
 }
 
+// Memory that holds from one element up to a whole vector.
+struct Edge {
+  const std::byte* from;
+  size_t bytes;
+};
+
 #if HWY_TARGET == HWY_SCALAR
 
 template <typename T>
-HWY_INLINE Vec<T> load(const std::byte* from, size_t /*bytes*/ = 0) {
+HWY_INLINE Vec<T> load(const std::byte* from) {
   T lane;
   std::memcpy(&lane, from, sizeof lane);
   return splat(lane);
+}
+
+template <typename T>
+HWY_INLINE Vec<T> load(Edge edge) {
+  return load<T>(edge.from);
 }
 
 template <typename V>
@@ -130,10 +141,9 @@ HWY_INLINE void store_ends(D /*tag*/, hn::Vec<D> vector, uint8_t* to, size_t byt
   hn::StoreU(hn::UpperHalf(half, vector), half, to + bytes - kPiece);
 }
 
-// From one element up to a whole vector.
 template <typename T>
-HWY_INLINE Vec<T> load(const std::byte* from, size_t bytes) {
-  return as<T>(load_ends<T>(Tag<uint8_t>(), reinterpret_cast<const uint8_t*>(from), bytes));
+HWY_INLINE Vec<T> load(Edge edge) {
+  return as<T>(load_ends<T>(Tag<uint8_t>(), reinterpret_cast<const uint8_t*>(edge.from), edge.bytes));
 }
 
 template <typename V>

@@ -55,8 +55,13 @@ struct Accumulate {
 
   static size_t source_count(const Fold& fold) { return fold.sources.size(); }
 
-  static HWY_INLINE State start(Vec<Bits> bits, const Fold& fold, size_t source = 0) {
-    State state = Codec::widen(bits);
+  static HWY_INLINE State start(auto input, const Fold& fold, size_t source = 0) {
+    State state;
+    if constexpr (requires { Codec::widen_from(input); }) {
+      state = Codec::widen_from(input);
+    } else {
+      state = Codec::widen(load<Bits>(input));
+    }
     if constexpr (combine == Combine::scaled_sum) {
       const auto scale = std::bit_cast<T>(static_cast<hwy::MakeUnsigned<T>>(fold.scales[source]));
       for (Vec<T>& part : state.part) part = multiply<T>(part, splat(scale));
@@ -64,8 +69,8 @@ struct Accumulate {
     return state;
   }
 
-  static HWY_INLINE void include(State& state, Vec<Bits> bits, const Fold& fold, size_t source) {
-    const State next = start(bits, fold, source);
+  static HWY_INLINE void include(State& state, auto input, const Fold& fold, size_t source) {
+    const State next = start(input, fold, source);
     for (size_t i = 0; i < State::kParts; ++i) state.part[i] = apply(state.part[i], next.part[i]);
   }
 
@@ -89,15 +94,20 @@ struct Accumulate {
   }
 };
 
+template <typename Codec>
+struct PairSum : Accumulate<Codec, Combine::sum> {
+  static size_t source_count(const Fold& /*fold*/) { return 2; }
+};
+
 // The bytes [at, end), a vector or less at a time.
 template <typename Method>
 HWY_NOINLINE void fold_edge(const Fold& fold, size_t at, size_t end) {
   using Bits = typename Method::Bits;
   for (; at < end; at += kVectorBytes<Bits>) {
     const size_t bytes = std::min(end - at, kVectorBytes<Bits>);
-    auto state = Method::start(load<Bits>(fold.sources[0] + at, bytes), fold);
+    auto state = Method::start(Edge{fold.sources[0] + at, bytes}, fold);
     for (size_t source = 1; source < Method::source_count(fold); ++source) {
-      Method::include(state, load<Bits>(fold.sources[source] + at, bytes), fold, source);
+      Method::include(state, Edge{fold.sources[source] + at, bytes}, fold, source);
     }
     store(Method::finish(state, fold), fold.out + at, bytes);
   }
@@ -112,11 +122,10 @@ HWY_NOINLINE void fold_blocks(const Fold& shared, size_t at, size_t end, bool st
   for (; at < end; at += kUnroll * kStride) {
     typename Method::State states[kUnroll];
     const std::byte* from = fold.sources[0] + at;
-    for (size_t i = 0; i < kUnroll; ++i) states[i] = Method::start(load<Bits>(from + i * kStride), fold);
+    for (size_t i = 0; i < kUnroll; ++i) states[i] = Method::start(from + i * kStride, fold);
     for (size_t source = 1; source < Method::source_count(fold); ++source) {
       from = fold.sources[source] + at;
-      for (size_t i = 0; i < kUnroll; ++i)
-        Method::include(states[i], load<Bits>(from + i * kStride), fold, source);
+      for (size_t i = 0; i < kUnroll; ++i) Method::include(states[i], from + i * kStride, fold, source);
     }
     Vec<Bits> results[kUnroll];
     for (size_t i = 0; i < kUnroll; ++i) results[i] = Method::finish(states[i], fold);

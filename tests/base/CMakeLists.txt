@@ -1,0 +1,1 @@
+weft_test(base SOURCES base_test.cc machine_test.cc USES weft_base)

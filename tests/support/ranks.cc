@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <map>
+#include <memory>
 #include <string>
 #include <thread>
 #include <utility>
@@ -102,7 +103,7 @@ void be_rank(const Job& job, Board& board, int number, const Body& body) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   testing::TestEventListeners& listeners = testing::UnitTest::GetInstance()->listeners();
   delete listeners.Release(listeners.default_result_printer());
-  listeners.Append(new FailureForwarder(board));
+  listeners.Append(std::make_unique<FailureForwarder>(board).release());
   apply_settings(job, first_rank);
 
   std::vector<std::thread> threads;

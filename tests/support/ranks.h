@@ -46,7 +46,10 @@ struct Board;
 
 class Rank : public Member {
  public:
-  Rank(Board& board, int number, int ranks) : Member{nullptr, number, ranks}, board_(board) {}
+  Rank(Board& board, int number, int ranks) : board_(board) {
+    rank = number;
+    size = ranks;
+  }
 
   // A barrier that does not use Weft. Ranks that have ended are not waited for.
   void meet();

@@ -15,7 +15,7 @@ constexpr int ceil_log2(int n) { return floor_log2(2 * n - 1); }
 // from it in the last.
 constexpr Step all_reduce(const Shape& shape, int rank, Index at) {
   const int stages = floor_log2(shape.ranks);
-  const int doubling = 1 << stages;
+  const auto doubling = static_cast<int>(std::bit_floor(static_cast<unsigned>(shape.ranks)));
   const auto [offset, count] = piece(shape.count, shape.slice, at.round);
   const bool last = at.phase == 2 * stages;
   if (rank >= doubling) {

@@ -118,6 +118,13 @@ TEST(Checker, RejectsWrongLengths) {
             "rank 0, round 0, phase 0: expects 4 elements, but rank 1, round 0, phase 0 sent 0");
 }
 
+TEST(Checker, RejectsAWriteBetweenUnevenBlocks) {
+  const UnevenBlock block{.send_count = 2, .send_offset = 0, .recv_count = 2, .recv_offset = 1};
+  const Shape shape{.collective = all_to_all_v, .count = 2, .slice = 2, .uneven = &block};
+  EXPECT_EQ(mutated(shape, 0, 0, [](Step& s) { s.target.offset = 0; }),
+            "rank 0, round 0, phase 0: output[0] holds input[0] of rank 0 instead of nothing");
+}
+
 TEST(Checker, RejectsALeftoverMessage) {
   EXPECT_EQ(mutated(small(reduce, ring), 0, 0, [](Step& s) { s.to = only(1); }),
             "rank 0, round 0, phase 0: its message is left over");

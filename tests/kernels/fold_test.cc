@@ -1,6 +1,6 @@
 #include "host/kernels/fold.h"
 
-#include <gmock/gmock.h>
+#include <gtest/gtest.h>
 #include <hwy/targets.h>
 #include <rapidcheck.h>
 
@@ -37,6 +37,7 @@ const std::vector<int64_t>& targets() {
   static const std::vector<int64_t> distinct = [] {
     std::vector<int64_t> found;
     std::set<std::string> names;
+    hwy::SetSupportedTargetsForTest(0);
     for (int64_t rest = hwy::SupportedTargets(); rest != 0; rest &= rest - 1) {
       hwy::SetSupportedTargetsForTest(rest & -rest);
       if (names.insert(kernel_target()).second) found.push_back(rest & -rest);
@@ -162,9 +163,11 @@ Problem random_problem(ncclDataType_t type, Combine combine, size_t sources, siz
   return problem;
 }
 
-TEST(Fold, RunsOnTheBestTargetAndOnThePortableOne) {
-  hwy::SetSupportedTargetsForTest(targets().back());
-  EXPECT_THAT(std::string(kernel_target()), testing::AnyOf("SCALAR", "EMU128"));
+TEST(Fold, RunsTheBestTargetUnlessToldOtherwise) {
+  hwy::SetSupportedTargetsForTest(targets().front());
+  const std::string best = kernel_target();
+  hwy::SetSupportedTargetsForTest(0);
+  EXPECT_EQ(kernel_target(), best);
 }
 
 TEST(Fold, EveryPairOfOneByteElements) {

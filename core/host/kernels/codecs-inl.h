@@ -155,14 +155,14 @@ struct Float16 : FloatFormat<uint16_t, 0x7c00> {
 };
 
 // The fp8 formats go by way of fp16. E5M2 is its upper byte. E4M3 fits one bit lower, where it reads as 2^-8
-// of its value, subnormals included.
-template <int mantissa_bits>
+// of its value, subnormals included. A sum comes out the same on that scale, so it need not be `to_scale`.
+template <int mantissa_bits, bool to_scale = true>
 struct Float8 : FloatFormat<uint8_t, mantissa_bits == 3 ? 0x7e : 0x7c, mantissa_bits == 3 ? 0x7e : 0x7b> {
   using Accumulator = float;
   using Wide = Widened<float, uint8_t>;
   using Halves = Widened<uint16_t, uint8_t>;
   static constexpr bool kE4M3 = mantissa_bits == 3;
-  static constexpr float kScale = kE4M3 ? 256 : 1;
+  static constexpr float kScale = kE4M3 && to_scale ? 256 : 1;
   static constexpr size_t kGroup = Float16::Wide::kParts;
 
   static HWY_INLINE Wide widen(Vec<uint8_t> bits) {
@@ -177,7 +177,7 @@ struct Float8 : FloatFormat<uint8_t, mantissa_bits == 3 ? 0x7e : 0x7c, mantissa_
       }
       const Float16::Wide group = Float16::widen(half);
       for (size_t j = 0; j < kGroup; ++j) {
-        wide.part[i * kGroup + j] = kE4M3 ? hn::Mul(group.part[j], splat(kScale)) : group.part[j];
+        wide.part[i * kGroup + j] = kScale != 1 ? hn::Mul(group.part[j], splat(kScale)) : group.part[j];
       }
     }
     return wide;
@@ -190,7 +190,7 @@ struct Float8 : FloatFormat<uint8_t, mantissa_bits == 3 ? 0x7e : 0x7c, mantissa_
       Float16::Wide group;
       for (size_t j = 0; j < kGroup; ++j) {
         const Vec<float> value = round_to_odd(wide.part[i * kGroup + j]);
-        group.part[j] = kE4M3 ? hn::Mul(value, splat(1 / kScale)) : value;
+        group.part[j] = kScale != 1 ? hn::Mul(value, splat(1 / kScale)) : value;
       }
       halves.part[i] = Float16::convert(group);
       constexpr uint16_t kLimit = Float8::kLargest << (10 - mantissa_bits);

@@ -19,8 +19,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace weft::host::HWY_NAMESPACE {
 
-template <int mantissa_bits>
-struct PairSum<Float8<mantissa_bits>> {
+template <int mantissa_bits, bool to_scale>
+struct PairSum<Float8<mantissa_bits, to_scale>> {
   using Bits = uint8_t;
   using State = Vec<Bits>;
   static constexpr size_t kUnroll = 2;

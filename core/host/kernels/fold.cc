@@ -40,9 +40,9 @@ constexpr Kernels kIntegerKernels{
     fold_range<Accumulate<Unsigned, Combine::scaled_sum>>,
 };
 
-template <typename Codec>
+template <typename Codec, typename SumCodec = Codec>
 constexpr Kernels kFloatKernels{
-    sum<Codec>,
+    sum<SumCodec>,
     fold_range<Accumulate<Codec, Combine::product>>,
     fold_range<Accumulate<Ordered<Codec, true>, Combine::max>>,
     fold_range<Accumulate<Ordered<Codec, false>, Combine::min>>,
@@ -51,10 +51,18 @@ constexpr Kernels kFloatKernels{
 
 // In the order of ncclDataType_t.
 constexpr std::array<Kernels, ncclNumTypes> kKernels{
-    kIntegerKernels<int8_t>,   kIntegerKernels<uint8_t>,          kIntegerKernels<int32_t>,
-    kIntegerKernels<uint32_t>, kIntegerKernels<int64_t>,          kIntegerKernels<uint64_t>,
-    kFloatKernels<Float16>,    kFloatKernels<NativeFloat<float>>, kFloatKernels<NativeFloat<double>>,
-    kFloatKernels<Bfloat16>,   kFloatKernels<Float8<3>>,          kFloatKernels<Float8<2>>,
+    kIntegerKernels<int8_t>,
+    kIntegerKernels<uint8_t>,
+    kIntegerKernels<int32_t>,
+    kIntegerKernels<uint32_t>,
+    kIntegerKernels<int64_t>,
+    kIntegerKernels<uint64_t>,
+    kFloatKernels<Float16>,
+    kFloatKernels<NativeFloat<float>>,
+    kFloatKernels<NativeFloat<double>>,
+    kFloatKernels<Bfloat16>,
+    kFloatKernels<Float8<3>, Float8<3, false>>,
+    kFloatKernels<Float8<2>>,
 };
 
 FoldKernel find_kernel(ncclDataType_t type, Combine combine) {

@@ -1,4 +1,9 @@
 // The reduction kernels. Every processor target gives the same bits.
+//
+// Integers wrap, and their division truncates toward zero. Floats keep subnormals and round to nearest even,
+// given the thread's default floating-point mode. A NaN result has every bit set but the sign. Min and max
+// put -0 below +0 and ignore a NaN operand. As in NCCL, fp8 results stop at the largest finite value,
+// infinities too.
 #pragma once
 
 #include <nccl.h>

@@ -1,4 +1,7 @@
 // The one loop behind every kernel. Highway includes this file once for each target.
+//
+// A Method says what to do with one vector of each source: `start` makes a State of the first, `include`
+// takes in each of the others, and `finish` gives the vector to store. An input is a pointer or an Edge.
 #if defined(WEFT_LOOP_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef WEFT_LOOP_INL_H
 #undef WEFT_LOOP_INL_H
@@ -94,6 +97,7 @@ struct Accumulate {
   }
 };
 
+// The commonest fold, with no loop over sources.
 template <typename Codec>
 struct PairSum : Accumulate<Codec, Combine::sum> {
   static size_t source_count(const Fold& /*fold*/) { return 2; }
@@ -114,48 +118,48 @@ HWY_NOINLINE void fold_edge(const Fold& fold, size_t at, size_t end) {
 }
 
 template <typename Method>
-HWY_NOINLINE void fold_blocks(const Fold& shared, size_t at, size_t end, bool streamed) {
-  using Bits = typename Method::Bits;
-  constexpr size_t kStride = kVectorBytes<Bits>;
+inline constexpr size_t kBlockBytes = Method::kUnroll* kVectorBytes<typename Method::Bits>;
+
+template <typename Method>
+HWY_INLINE void fold_block(const Fold& fold, size_t at, bool streamed) {
+  constexpr size_t kStride = kVectorBytes<typename Method::Bits>;
   constexpr size_t kUnroll = Method::kUnroll;
-  const Fold fold = shared;  // A copy stays in registers: stores of bytes might change the original.
-  for (; at < end; at += kUnroll * kStride) {
-    typename Method::State states[kUnroll];
-    const std::byte* from = fold.sources[0] + at;
-    for (size_t i = 0; i < kUnroll; ++i) states[i] = Method::start(from + i * kStride, fold);
-    for (size_t source = 1; source < Method::source_count(fold); ++source) {
-      from = fold.sources[source] + at;
-      for (size_t i = 0; i < kUnroll; ++i) Method::include(states[i], from + i * kStride, fold, source);
-    }
-    Vec<Bits> results[kUnroll];
-    for (size_t i = 0; i < kUnroll; ++i) results[i] = Method::finish(states[i], fold);
-    if (streamed) {
-      for (size_t i = 0; i < kUnroll; ++i) stream(results[i], fold.out + at + i * kStride);
-    } else {
-      for (size_t i = 0; i < kUnroll; ++i) store(results[i], fold.out + at + i * kStride);
-    }
+  typename Method::State states[kUnroll];
+  for (size_t i = 0; i < kUnroll; ++i) states[i] = Method::start(fold.sources[0] + at + i * kStride, fold);
+  for (size_t source = 1; source < Method::source_count(fold); ++source) {
+    const std::byte* from = fold.sources[source] + at;
+    for (size_t i = 0; i < kUnroll; ++i) Method::include(states[i], from + i * kStride, fold, source);
+  }
+  Vec<typename Method::Bits> results[kUnroll];
+  for (size_t i = 0; i < kUnroll; ++i) results[i] = Method::finish(states[i], fold);
+  if (streamed) {
+    for (size_t i = 0; i < kUnroll; ++i) stream(results[i], fold.out + at + i * kStride);
+  } else {
+    for (size_t i = 0; i < kUnroll; ++i) store(results[i], fold.out + at + i * kStride);
   }
 }
 
 template <typename Method>
-void fold_range(const Fold& fold) {
-  constexpr size_t kElement = sizeof(typename Method::Bits);
-  constexpr size_t kBlock = Method::kUnroll * kVectorBytes<typename Method::Bits>;
+HWY_NOINLINE void fold_bulk(const Fold& fold, size_t at, size_t end) {
   constexpr size_t kCacheLine = 64;
-  size_t at = fold.first * kElement;
-  const size_t end = at + fold.count * kElement;
-  if (end - at < kBlock) return fold_edge<Method>(fold, at, end);
-
-  const size_t to_next_line = -reinterpret_cast<uintptr_t>(fold.out + at) % kCacheLine;
+  const size_t head = -reinterpret_cast<uintptr_t>(fold.out + at) % kCacheLine;
   const bool streamed =
-      fold.store == Store::streamed && to_next_line % kElement == 0 && to_next_line < end - at;
-  if (streamed) {
-    fold_edge<Method>(fold, at, at + to_next_line);
-    at += to_next_line;
+      fold.store == Store::streamed && head % sizeof(typename Method::Bits) == 0 && head < end - at;
+  if (streamed && head != 0) {
+    fold_edge<Method>(fold, at, at + head);
+    at += head;
   }
-  const size_t tail = end - (end - at) % kBlock;
-  fold_blocks<Method>(fold, at, tail, streamed);
-  if (tail != end) fold_edge<Method>(fold, tail, end);
+  const Fold copy = fold;  // It stays in registers, whereas any store of bytes might change the original.
+  for (; end - at >= kBlockBytes<Method>; at += kBlockBytes<Method>) fold_block<Method>(copy, at, streamed);
+  if (at != end) fold_edge<Method>(fold, at, end);
+}
+
+template <typename Method>
+void fold_range(const Fold& fold) {
+  const size_t at = fold.first * sizeof(typename Method::Bits);
+  const size_t bytes = fold.count * sizeof(typename Method::Bits);
+  if (bytes < kBlockBytes<Method>) return fold_edge<Method>(fold, at, at + bytes);
+  fold_bulk<Method>(fold, at, at + bytes);
 }
 
 }  // namespace weft::host::HWY_NAMESPACE

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "bench/collective.h"
+#include "bench/options.h"
+#include "bench/vocabulary.h"
+
+namespace weft::cli {
+
+// What a benchmark will measure. Construction rejects bad flags, before any rank starts or connects.
+class Plan {
+ public:
+  Plan(const BenchOptions& flags, int job_ranks, int local_ranks);
+
+  // The count argument at each size. Sizes round down to whole elements but not to none, and none repeats.
+  std::vector<size_t> counts(const Type& type) const;
+
+  // The size of a call's larger buffer.
+  size_t bytes(const Type& type, size_t count) const;
+
+  // Room for any call of the plan.
+  size_t buffer_bytes() const;
+
+  const BenchOptions& options;
+  const int ranks;
+  const Collective& collective;
+  std::vector<Type> types;
+  std::vector<Operator> operators;  // Just one if the collective does not reduce.
+
+ private:
+  size_t count_at(const Type& type, size_t size) const;
+
+  std::vector<size_t> sizes_;
+};
+
+// For help texts: "a, b, c".
+std::string collective_names();
+std::string type_names();
+std::string operator_names();
+
+}  // namespace weft::cli

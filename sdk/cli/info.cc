@@ -1,0 +1,31 @@
+#include "info.h"
+
+#include "base/machine.h"
+#include "host/kernels/fold.h"
+#include "output.h"
+#include "plugin/net.h"
+
+namespace weft::cli {
+namespace {
+
+void print_net(const plugin::NetCandidate& net) {
+  print_line("  {}", net.library);
+  if (!net.name.empty()) print_line("    {}, ABI v{}", net.name, net.abi_version);
+  for (const plugin::NetDevice& device : net.devices) {
+    print_line("    device {}, {} Mb/s", device.name, device.megabits_per_second);
+  }
+  if (!net.problem.empty()) print_line("    unusable: {}", net.problem);
+}
+
+}  // namespace
+
+void print_info() {
+  print_line("Version:          {} (NCCL API {}.{}.{})", WEFT_VERSION, NCCL_MAJOR, NCCL_MINOR, NCCL_PATCH);
+  print_line("Processor target: {}", host::kernel_target());
+  print_line("Usable cores:     {}", usable_cores(this_placement()));
+  print_line("Devices:          host (this build has no GPU module)");
+  print_line("Net plugins, in the order they are tried:");
+  for (const plugin::NetCandidate& net : plugin::survey_nets()) print_net(net);
+}
+
+}  // namespace weft::cli

@@ -1,0 +1,123 @@
+// The command line. CLI11 is slow to compile, so it stays in this file.
+#include <CLI/CLI.hpp>
+#include <climits>
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include "bench/bench.h"
+#include "bench/plan.h"
+#include "info.h"
+#include "output.h"
+#include "run/launch.h"
+
+namespace weft::cli {
+namespace {
+
+constexpr int kUsageError = 2;
+constexpr int kMostLocalRanks = 4096;  // Stops a typing error from filling the process table.
+
+CLI::Range at_least(int least) { return {least, INT_MAX}; }
+
+// The index of `weft run`'s PROGRAM, or else the number of arguments. No parser may see what follows it.
+size_t find_program(const std::vector<std::string>& arguments) {
+  if (arguments.size() < 2 || arguments[1] != "run") return arguments.size();
+  for (size_t i = 2; i < arguments.size(); ++i) {
+    if (arguments[i] == "--") return i + 1;
+    if (!arguments[i].starts_with('-')) return i;
+    if (arguments[i] == "-n" || arguments[i] == "--ranks") ++i;
+  }
+  return arguments.size();
+}
+
+CLI::App* add_run(CLI::App& app, LaunchOptions& options) {
+  CLI::App* run = app.add_subcommand("run", "Run a program as the ranks of a job on this machine");
+  run->footer("The options are followed by PROGRAM [ARGS...]; ARGS reach the program untouched.");
+  run->add_option("-n,--ranks", options.ranks, "How many ranks to start")
+      ->required()
+      ->check(CLI::Range(1, kMostLocalRanks).description(""));
+  run->add_flag("--bind", options.bind, "Bind each rank to a physical core");
+  return run;
+}
+
+CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
+  CLI::App* bench = app.add_subcommand("bench", "Time an operation and check its results");
+  bench->footer("Under weft run, torchrun, mpirun or srun it joins that job; otherwise it starts its own.");
+  const auto text = [&](const char* flags, const char* kind, std::optional<std::string>& value,
+                        const char* help) {
+    return bench
+        ->add_option_function<std::string>(
+            flags, [&value](const auto& given) { value = given; }, help)
+        ->type_name(kind);
+  };
+  const auto number = [&](const char* flags, int least, int& value, const char* help) {
+    return bench->add_option(flags, value, help)
+        ->capture_default_str()
+        ->check(at_least(least).description(""));
+  };
+  bench->add_option("COLLECTIVE", options.collective, collective_names())->required();
+  text("-b,--minbytes", "SIZE=8", options.min_bytes, "First size; K, M and G are powers of 1,024");
+  text("-e,--maxbytes", "SIZE=32M", options.max_bytes, "Last size");
+  CLI::Option* factor = number("-f,--stepfactor", 2, options.step_factor, "Factor from one size to the next");
+  text("-i,--stepbytes", "SIZE", options.step_bytes, "Bytes from one size to the next")->excludes(factor);
+  number("-n,--iters", 1, options.iterations, "Timed calls at each size");
+  number("-w,--warmup_iters", 0, options.warmup_iterations, "Untimed calls before them");
+  number("-c,--check", 0, options.checks, "Checked calls after them");
+  bench->add_option("-d,--datatype", options.type, type_names() + " or all")->capture_default_str();
+  bench->add_option("-o,--op", options.op, operator_names() + " or all")->capture_default_str();
+  bench->add_option("-r,--root", options.root, "The root rank")->capture_default_str();
+  bench
+      ->add_option_function<int>(
+          "--ranks", [&options](int ranks) { options.ranks = ranks; },
+          "How many ranks to start; by default the usable cores, from 2 to 8")
+      ->check(CLI::Range(1, kMostLocalRanks).description(""));
+  bench->add_flag("--registered", options.registered, "Use registered buffers from ncclMemAlloc");
+  text("--json", "FILE", options.json_path, "Also write the results to this file");
+  return bench;
+}
+
+int execute(int argc, char** argv) {
+  const std::vector<std::string> arguments(argv, argv + argc);
+  const size_t program = find_program(arguments);
+  LaunchOptions launch_options{.command = {arguments.begin() + program, arguments.end()}};
+  BenchOptions bench_options;
+
+  CLI::App app("Weft: collective communication with the NCCL API", "weft");
+  app.set_version_flag("--version", "weft " WEFT_VERSION);
+  app.require_subcommand(0, 1);
+  const CLI::App* run_command = add_run(app, launch_options);
+  const CLI::App* bench_command = add_bench(app, bench_options);
+  const CLI::App* info_command = app.add_subcommand("info", "Show the processor target, devices and plugins");
+  try {
+    app.parse(static_cast<int>(program), argv);
+  } catch (const CLI::Success& help_or_version) {
+    return app.exit(help_or_version);
+  } catch (const CLI::ParseError& error) {
+    fail(ncclInvalidArgument, "{} (see --help)", error.what());
+  }
+
+  if (run_command->parsed()) {
+    if (launch_options.command.empty()) fail(ncclInvalidArgument, "run needs a PROGRAM after its options");
+    return launch(std::move(launch_options));
+  }
+  if (bench_command->parsed()) return bench(bench_options, arguments);
+  if (info_command->parsed()) {
+    print_info();
+    return EXIT_SUCCESS;
+  }
+  std::fputs(app.help().c_str(), stderr);
+  return kUsageError;
+}
+
+}  // namespace
+}  // namespace weft::cli
+
+int main(int argc, char** argv) {
+  try {
+    return weft::cli::execute(argc, argv);
+  } catch (...) {
+    const weft::Error error = weft::current_error();
+    std::fprintf(stderr, "weft: %s\n", error.what());
+    return error.code() == ncclInvalidArgument ? weft::cli::kUsageError : EXIT_FAILURE;
+  }
+}

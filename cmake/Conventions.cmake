@@ -16,6 +16,8 @@ if(WEFT_WERROR)
 endif()
 if(WEFT_SANITIZERS)
   add_compile_options(-O1 -g1 -fno-omit-frame-pointer -fsanitize=${WEFT_SANITIZERS} -fno-sanitize-recover=all)
+  # GCC warns that TSan ignores fences. The one here orders reads of another process's memory, which it cannot see.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
   add_link_options(-fsanitize=${WEFT_SANITIZERS})
 endif()
 
@@ -25,6 +27,11 @@ function(weft_layer name)
   add_library(weft_${name} STATIC ${arg_SOURCES})
   target_include_directories(weft_${name} PUBLIC ${PROJECT_SOURCE_DIR}/core)
   target_link_libraries(weft_${name} PUBLIC ${arg_USES})
+endfunction()
+
+# A small file spends most of its compile time in headers, and the data path gains from inlining across files.
+function(weft_compile_as_one target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
 # weft_plugin(NAME SOURCE...): libNAME.so in the plugin folder. It sees the SDK and nothing of the core.

@@ -68,61 +68,65 @@ int node_of(const Mask& cpus) {
   return per_process<Topology>().common_node(members_of(cpus));
 }
 
+size_t count_of(const Mask& mask) {
+  size_t count = 0;
+  for (const uint64_t word : mask) count += std::popcount(word);
+  return count;
+}
+
 // The ranks of one host that have the same affinity.
 struct Team {
-  std::vector<int> cpus;
+  Mask cpus;
   std::vector<size_t> ranks;
 };
 
 // A team is crowded if the ranks confined to its processors outnumber them, or if all ranks that may use any
-// of them outnumber the processors that they have together.
-bool is_crowded(const Team& team, const std::unordered_map<int, std::vector<const Team*>>& users_of_cpu) {
-  const auto deduplicate = [](auto& items) {
-    std::sort(items.begin(), items.end(), std::less());
-    items.erase(std::unique(items.begin(), items.end()), items.end());
-  };
-  std::vector<const Team*> rivals;
-  for (const int cpu : team.cpus) {
-    const auto& users = users_of_cpu.at(cpu);
-    rivals.insert(rivals.end(), users.begin(), users.end());
-  }
-  deduplicate(rivals);
-
+// of them outnumber the processors that they have together. The masks have one length.
+bool is_crowded(const Team& team, std::span<const Team> neighbours) {
   size_t confined = 0;
   size_t competing = 0;
-  std::vector<int> pool;
-  for (const Team* rival : rivals) {
-    competing += rival->ranks.size();
-    if (std::includes(team.cpus.begin(), team.cpus.end(), rival->cpus.begin(), rival->cpus.end())) {
-      confined += rival->ranks.size();
+  Mask pool = team.cpus;
+  for (const Team& other : neighbours) {
+    uint64_t shared = 0;
+    uint64_t beyond = 0;
+    for (size_t i = 0; i < pool.size(); ++i) {
+      shared |= other.cpus[i] & team.cpus[i];
+      beyond |= other.cpus[i] & ~team.cpus[i];
     }
-    pool.insert(pool.end(), rival->cpus.begin(), rival->cpus.end());
+    if (shared == 0) continue;
+    competing += other.ranks.size();
+    if (beyond == 0) confined += other.ranks.size();
+    for (size_t i = 0; i < pool.size(); ++i) pool[i] |= other.cpus[i];
   }
-  deduplicate(pool);
-  return confined > team.cpus.size() || competing > pool.size();
+  return confined > count_of(team.cpus) || competing > count_of(pool);
+}
+
+std::vector<Team> teams_of(std::span<const Placement> all, std::span<const size_t> ranks) {
+  std::vector<Team> teams;
+  size_t words = 0;
+  for (const size_t rank : ranks) {
+    const Mask& cpus = all[rank].cpus;
+    words = std::max(words, cpus.size());
+    auto team = std::find_if(teams.begin(), teams.end(), [&](const Team& t) { return t.cpus == cpus; });
+    if (team == teams.end()) team = teams.insert(team, {cpus});
+    team->ranks.push_back(rank);
+  }
+  for (Team& team : teams) team.cpus.resize(words);
+  return teams;
 }
 
 void mark_crowded_on_host(std::span<const Placement> all, std::span<const size_t> ranks,
                           std::vector<bool>& crowded) {
-  std::map<Mask, Team> teams;
-  std::map<uint64_t, uint64_t> ranks_under_quota;
+  std::map<uint64_t, uint64_t> millicores_wanted;  // By quota group.
   for (const size_t rank : ranks) {
-    teams[all[rank].cpus].ranks.push_back(rank);
-    if (all[rank].quota_millicores != 0) ++ranks_under_quota[all[rank].quota_group];
+    if (all[rank].quota_millicores != 0) millicores_wanted[all[rank].quota_group] += kMillicoresPerCore;
   }
-
-  std::unordered_map<int, std::vector<const Team*>> users_of_cpu;
-  for (auto& [mask, team] : teams) {
-    team.cpus = members_of(mask);
-    for (const int cpu : team.cpus) users_of_cpu[cpu].push_back(&team);
-  }
-
-  for (const auto& [mask, team] : teams) {
-    const bool short_of_cpus = is_crowded(team, users_of_cpu);
+  const std::vector<Team> teams = teams_of(all, ranks);
+  for (const Team& team : teams) {
+    const bool short_of_cpus = is_crowded(team, teams);
     for (const size_t rank : team.ranks) {
       const uint32_t quota = all[rank].quota_millicores;
-      crowded[rank] = short_of_cpus ||
-                      (quota != 0 && ranks_under_quota[all[rank].quota_group] * kMillicoresPerCore > quota);
+      crowded[rank] = short_of_cpus || (quota != 0 && millicores_wanted[all[rank].quota_group] > quota);
     }
   }
 }
@@ -145,7 +149,7 @@ Placement this_placement() {
 }
 
 int usable_cores(const Placement& placement) {
-  size_t cores = members_of(placement.cpus).size();
+  size_t cores = count_of(placement.cpus);
   if (placement.quota_millicores != 0) {
     cores = std::min<size_t>(cores, placement.quota_millicores / kMillicoresPerCore);
   }

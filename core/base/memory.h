@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <utility>
 
 namespace weft {
@@ -48,6 +50,12 @@ class Mapping {
 
   std::byte* data() const { return data_; }
   size_t size() const { return size_; }
+
+  // Where the range begins, if all of it lies inside.
+  std::optional<size_t> offset_of(const std::byte* first, size_t bytes) const {
+    const size_t offset = reinterpret_cast<uintptr_t>(first) - reinterpret_cast<uintptr_t>(data_);
+    return offset < size_ && bytes <= size_ - offset ? std::optional(offset) : std::nullopt;
+  }
 
  private:
   std::byte* data_ = nullptr;

@@ -38,6 +38,7 @@ class IntegerParam : public Param {
   };
   constexpr IntegerParam(const char* name, int64_t fallback, Range range, const char* help)
       : Param(name, help), fallback_(fallback), range_(range) {}
+  int64_t fallback() const { return fallback_; }
   std::optional<int64_t> given() const;
   int64_t get() const { return given().value_or(fallback_); }
 

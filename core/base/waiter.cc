@@ -38,6 +38,10 @@ void Waiter::pause_longer(Wake wake) {
       began_ = Clock::now();
       break;
     case Stage::sleeping:
+      if (wake == Wake::just_asked) {
+        nap_ = kFirstNap;
+        break;
+      }
       Doorbell::of_this_process().sleep(rings_seen_, nap_);
       nap_ = std::min(nap_ * 2, wake == Wake::rung ? kLongestRungNap : kLongestPolledNap);
       break;

@@ -13,9 +13,11 @@ using Clock = std::chrono::steady_clock;
 class Waiter {
  public:
   enum class Stage { spinning, yielding, sleeping };
+  // How a sleep can end, from the most restful to the least.
   enum class Wake {
-    rung,    // Whoever makes progress possible will ring the doorbell.
-    polled,  // Nobody will, so naps stay short.
+    rung,        // Whoever makes progress possible will ring the doorbell.
+    polled,      // Nobody will, so naps stay short.
+    just_asked,  // Somebody has only now been asked to ring: look once more before sleeping.
   };
 
   explicit Waiter(std::chrono::microseconds spin) : spin_(spin) { restart(); }
@@ -32,7 +34,6 @@ class Waiter {
   // Time since the last progress, once sleeping.
   Clock::duration waited() const { return Clock::now() - began_; }
 
-  // The pause that enters the sleeping stage returns at once, so that the caller can ask to be rung.
   void pause(Wake wake) {
     if (stage_ == Stage::spinning && ++pauses_ % kSpinsPerClockRead != 0) return relax();
     pause_longer(wake);

@@ -122,6 +122,10 @@ double estimate_microseconds(const Fabric& fabric, const Demand& demand, const S
          (reduces(demand.collective) ? done.folded * fold : 0);
 }
 
+Shape transfer_shape(const Fabric& fabric, Collective collective, size_t bytes) {
+  return {.collective = collective, .ranks = fabric.ranks, .count = bytes, .slice = fabric.message_bytes};
+}
+
 Shape choose(const Fabric& fabric, const Demand& demand) {
   std::optional<Shape> best;
   double lowest = 0;

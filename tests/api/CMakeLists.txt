@@ -1,27 +1,25 @@
-if(TARGET weft)
-  weft_test(api
-    SOURCES bad_input_test.cc collectives_test.cc failures_test.cc groups_test.cc life_cycle_test.cc
-            streams_test.cc
-    USES weft_test_support)
-  add_dependencies(api_test nccl-net-socket)
+weft_test(api
+  SOURCES bad_input_test.cc collectives_test.cc failures_test.cc groups_test.cc life_cycle_test.cc
+          streams_test.cc
+  USES weft_test_support)
+add_dependencies(api_test nccl-net-socket)
 
-  set(here ${CMAKE_CURRENT_SOURCE_DIR})
-  function(isolated_test name mount_options test)
-    add_test(NAME api.${name} COMMAND ${here}/isolated.sh ${mount_options} $<TARGET_FILE:api_test> ${test})
-    set_tests_properties(api.${name} PROPERTIES TIMEOUT 300)
-  endfunction()
-  isolated_test(SharedMemoryFolder.MayBeTiny size=4k Confined.RanksNeedNoSharedMemoryFolder)
-  isolated_test(SharedMemoryFolder.MayBeReadOnly ro Confined.RanksNeedNoSharedMemoryFolder)
-  isolated_test(KilledRank.LeavesNothingBehind rw KilledRank.InTheMidstOfTransfersLeavesNoWrongResult)
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+function(isolated_test name mount_options test)
+  add_test(NAME api.${name} COMMAND ${here}/isolated.sh ${mount_options} $<TARGET_FILE:api_test> ${test})
+  set_tests_properties(api.${name} PROPERTIES TIMEOUT 300)
+endfunction()
+isolated_test(SharedMemoryFolder.MayBeTiny size=4k Confined.RanksNeedNoSharedMemoryFolder)
+isolated_test(SharedMemoryFolder.MayBeReadOnly ro Confined.RanksNeedNoSharedMemoryFolder)
+isolated_test(KilledRank.LeavesNothingBehind rw KilledRank.InTheMidstOfTransfersLeavesNoWrongResult)
 
-  set(include ${PROJECT_SOURCE_DIR}/sdk/include)
-  foreach(header nccl.h weft.h)
-    set(flags -pedantic -Wall -Wextra -Werror -fsyntax-only -I${include} -include ${header} ${here}/headers.c)
-    add_test(NAME api.Headers.${header}.IsC99 COMMAND ${CMAKE_C_COMPILER} -std=c99 -Wstrict-prototypes ${flags})
-    add_test(NAME api.Headers.${header}.IsCxx11 COMMAND ${CMAKE_CXX_COMPILER} -x c++ -std=c++11 ${flags})
-  endforeach()
+set(include ${PROJECT_SOURCE_DIR}/sdk/include)
+foreach(header nccl.h weft.h)
+  set(flags -pedantic -Wall -Wextra -Werror -fsyntax-only -I${include} -include ${header} ${here}/headers.c)
+  add_test(NAME api.Headers.${header}.IsC99 COMMAND ${CMAKE_C_COMPILER} -std=c99 -Wstrict-prototypes ${flags})
+  add_test(NAME api.Headers.${header}.IsCxx11 COMMAND ${CMAKE_CXX_COMPILER} -x c++ -std=c++11 ${flags})
+endforeach()
 
-  add_test(NAME api.Library.ExportsTheApiAndLinksNoDriver
-           COMMAND ${here}/check_library.sh $<TARGET_FILE:weft> ${include}/nccl.h ${include}/weft.h)
-  add_test(NAME api.Library.KeepsItsLayers COMMAND ${here}/check_layers.sh ${PROJECT_SOURCE_DIR})
-endif()
+add_test(NAME api.Library.ExportsTheApiAndLinksNoDriver
+         COMMAND ${here}/check_library.sh $<TARGET_FILE:weft> ${include}/nccl.h ${include}/weft.h)
+add_test(NAME api.Library.KeepsItsLayers COMMAND ${here}/check_layers.sh ${PROJECT_SOURCE_DIR})

@@ -1,0 +1,212 @@
+// The data calls: each checks its arguments and submits a host::Call.
+#include <cstddef>
+
+#include "api/group.h"
+
+using namespace weft;
+using namespace weft::api;
+using schedule::Collective;
+
+namespace {
+
+// How much of a buffer a call uses, in units of its count.
+enum class Size { none, one, one_at_root, all, all_at_root };
+
+struct Signature {
+  Collective collective;
+  Size input;
+  Size output;
+  const char* count_name = "count";
+  const char* root_name = nullptr;
+  const char* input_name = "sendbuff";
+  const char* output_name = "recvbuff";
+};
+
+struct Arguments {
+  const void* input = nullptr;
+  void* output = nullptr;
+  size_t count = 0;
+  int type = ncclUint8;
+  int op = ncclSum;
+  int root = 0;
+};
+
+bool overflows(size_t count, size_t factor) {
+  ptrdiff_t product = 0;
+  return __builtin_mul_overflow(count, factor, &product);
+}
+
+void check_buffer(const Request& request, const Signature& signature, const void* buffer, const char* name,
+                  Size size) {
+  const host::Call& call = request.call;
+  const bool only_root = size == Size::one_at_root || size == Size::all_at_root;
+  // Every rank judges the count alike, so that none is left waiting for one that refused it.
+  const size_t blocks = size == Size::all || size == Size::all_at_root ? request.comm->size() : 1;
+  if (overflows(call.count, blocks * kElementTypes[call.type].bytes)) {
+    fail(ncclInvalidArgument, "{} {} of {} is more bytes than memory can hold", signature.count_name,
+         call.count, kElementTypes[call.type].name);
+  }
+  if (buffer == nullptr && call.count > 0 && size != Size::none &&
+      (!only_root || call.root == request.comm->rank())) {
+    fail(ncclInvalidArgument, "{} is NULL, but {} is {}", name, signature.count_name, call.count);
+  }
+}
+
+[[gnu::always_inline]] inline Request checked(const Signature& signature, const Arguments& given,
+                                              ncclComm_t comm, void* stream) {
+  Request request{initialized(comm),
+                  stream != nullptr ? live_stream(stream) : Streams::Ref(),
+                  {signature.collective, static_cast<const std::byte*>(given.input),
+                   static_cast<std::byte*>(given.output), given.count, checked_type(given.type), given.root}};
+  if (signature.root_name != nullptr && (given.root < 0 || given.root >= request.comm->size())) {
+    fail(ncclInvalidArgument, "{} {} is not a rank of the {} in this communicator", signature.root_name,
+         given.root, request.comm->size());
+  }
+  if (given.op >= 0 && given.op < ncclNumOps) {
+    request.call.op = static_cast<host::Operator>(given.op);
+  } else {
+    request.comm->operators().apply(given.op, request.call);
+  }
+  check_buffer(request, signature, given.input, signature.input_name, signature.input);
+  check_buffer(request, signature, given.output, signature.output_name, signature.output);
+  return request;
+}
+
+ncclResult_t call(const Signature& signature, const Arguments& given, ncclComm_t comm, void* stream) {
+  return c_boundary([&] { return submit(checked(signature, given, comm, stream)); });
+}
+
+// One side of an AlltoAllv.
+struct UnevenSide {
+  const char* buffer_name;
+  const void* buffer;
+  const char* counts_name;
+  const size_t* counts;
+  const char* offsets_name;
+  const size_t* offsets;
+
+  schedule::Range bytes_for(int peer, size_t element_bytes) const {
+    const size_t count = non_null(counts, counts_name)[peer];
+    const size_t offset = count > 0 ? non_null(offsets, offsets_name)[peer] : 0;
+    if (count + offset < count || overflows(count + offset, element_bytes)) {
+      fail(ncclInvalidArgument, "{0}[{2}] {3} at {1}[{2}] {4} is more bytes than memory can hold",
+           counts_name, offsets_name, peer, count, offset);
+    }
+    if (buffer == nullptr && count > 0)
+      fail(ncclInvalidArgument, "{} is NULL, but {}[{}] is {}", buffer_name, counts_name, peer, count);
+    return {offset * element_bytes, count * element_bytes};
+  }
+};
+
+}  // namespace
+
+ncclResult_t ncclAllReduce(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
+                           ncclRedOp_t op, ncclComm_t comm, void* stream) {
+  static constexpr Signature kSignature{Collective::all_reduce, Size::one, Size::one};
+  return call(kSignature, {sendbuff, recvbuff, count, datatype, op}, comm, stream);
+}
+
+ncclResult_t ncclReduce(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
+                        ncclRedOp_t op, int root, ncclComm_t comm, void* stream) {
+  static constexpr Signature kSignature{Collective::reduce, Size::one, Size::one_at_root, "count", "root"};
+  return call(kSignature, {sendbuff, recvbuff, count, datatype, op, root}, comm, stream);
+}
+
+ncclResult_t ncclBroadcast(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
+                           int root, ncclComm_t comm, void* stream) {
+  static constexpr Signature kSignature{Collective::broadcast, Size::one_at_root, Size::one, "count", "root"};
+  return call(kSignature, {sendbuff, recvbuff, count, datatype, ncclSum, root}, comm, stream);
+}
+
+ncclResult_t ncclBcast(void* buff, size_t count, ncclDataType_t datatype, int root, ncclComm_t comm,
+                       void* stream) {
+  static constexpr Signature kSignature{
+      Collective::broadcast, Size::one, Size::one, "count", "root", "buff", "buff"};
+  return call(kSignature, {buff, buff, count, datatype, ncclSum, root}, comm, stream);
+}
+
+ncclResult_t ncclAllGather(const void* sendbuff, void* recvbuff, size_t sendcount, ncclDataType_t datatype,
+                           ncclComm_t comm, void* stream) {
+  static constexpr Signature kSignature{Collective::all_gather, Size::one, Size::all, "sendcount"};
+  return call(kSignature, {sendbuff, recvbuff, sendcount, datatype}, comm, stream);
+}
+
+ncclResult_t ncclReduceScatter(const void* sendbuff, void* recvbuff, size_t recvcount,
+                               ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm, void* stream) {
+  static constexpr Signature kSignature{Collective::reduce_scatter, Size::all, Size::one, "recvcount"};
+  return call(kSignature, {sendbuff, recvbuff, recvcount, datatype, op}, comm, stream);
+}
+
+ncclResult_t ncclAlltoAll(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
+                          ncclComm_t comm, void* stream) {
+  static constexpr Signature kSignature{Collective::all_to_all, Size::all, Size::all};
+  return call(kSignature, {sendbuff, recvbuff, count, datatype}, comm, stream);
+}
+
+ncclResult_t ncclAlltoAllv(const void* sendbuff, const size_t* sendcounts, const size_t* sdispls,
+                           void* recvbuff, const size_t* recvcounts, const size_t* rdispls,
+                           ncclDataType_t datatype, ncclComm_t comm, void* stream) {
+  static constexpr Signature kSignature{Collective::all_to_all_v, Size::none, Size::none};
+  return c_boundary([&] {
+    Request request = checked(kSignature, {sendbuff, recvbuff, 0, datatype}, comm, stream);
+    const UnevenSide sending{"sendbuff", sendbuff, "sendcounts", sendcounts, "sdispls", sdispls};
+    const UnevenSide receiving{"recvbuff", recvbuff, "recvcounts", recvcounts, "rdispls", rdispls};
+    request.call.uneven.reserve(request.comm->size());
+    for (int peer = 0; peer < request.comm->size(); ++peer) {
+      const schedule::Range out = sending.bytes_for(peer, kElementTypes[request.call.type].bytes);
+      const schedule::Range in = receiving.bytes_for(peer, kElementTypes[request.call.type].bytes);
+      request.call.uneven.push_back({out.count, out.offset, in.count, in.offset});
+    }
+    if (const int self = request.comm->rank(); sendcounts[self] != recvcounts[self]) {
+      fail(ncclInvalidArgument, "sendcounts[{0}] {1} and recvcounts[{0}] {2}, the rank's own, differ", self,
+           sendcounts[self], recvcounts[self]);
+    }
+    return submit(std::move(request));
+  });
+}
+
+ncclResult_t ncclGather(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, int root,
+                        ncclComm_t comm, void* stream) {
+  static constexpr Signature kSignature{Collective::gather, Size::one, Size::all_at_root, "count", "root"};
+  return call(kSignature, {sendbuff, recvbuff, count, datatype, ncclSum, root}, comm, stream);
+}
+
+ncclResult_t ncclScatter(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
+                         int root, ncclComm_t comm, void* stream) {
+  static constexpr Signature kSignature{Collective::scatter, Size::all_at_root, Size::one, "count", "root"};
+  return call(kSignature, {sendbuff, recvbuff, count, datatype, ncclSum, root}, comm, stream);
+}
+
+ncclResult_t ncclSend(const void* sendbuff, size_t count, ncclDataType_t datatype, int peer, ncclComm_t comm,
+                      void* stream) {
+  static constexpr Signature kSignature{Collective::send, Size::one, Size::none, "count", "peer"};
+  return call(kSignature, {sendbuff, nullptr, count, datatype, ncclSum, peer}, comm, stream);
+}
+
+ncclResult_t ncclRecv(void* recvbuff, size_t count, ncclDataType_t datatype, int peer, ncclComm_t comm,
+                      void* stream) {
+  static constexpr Signature kSignature{Collective::recv, Size::none, Size::one, "count", "peer"};
+  return call(kSignature, {nullptr, recvbuff, count, datatype, ncclSum, peer}, comm, stream);
+}
+
+ncclResult_t weftBarrier(ncclComm_t comm, void* stream) {
+  static constexpr Signature kSignature{Collective::barrier, Size::none, Size::none};
+  return call(kSignature, {.count = 1}, comm, stream);
+}
+
+ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t* op, void* scalar, ncclDataType_t datatype,
+                                      ncclScalarResidence_t residence, ncclComm_t comm) {
+  return c_boundary([=, type = static_cast<int>(datatype), where = static_cast<int>(residence)] {
+    const Comms::Ref ref = initialized(comm);
+    non_null(op, "op");
+    if (where != ncclScalarDevice && where != ncclScalarHostImmediate) {
+      fail(ncclInvalidArgument, "residence {} is no ncclScalarResidence_t", where);
+    }
+    *op = static_cast<ncclRedOp_t>(
+        ref->operators().create(checked_type(type), non_null(scalar, "scalar"), where == ncclScalarDevice));
+  });
+}
+
+ncclResult_t ncclRedOpDestroy(ncclRedOp_t op, ncclComm_t comm) {
+  return c_boundary([comm, number = static_cast<int>(op)] { live(comm)->operators().destroy(number); });
+}

@@ -1,0 +1,180 @@
+#include "api/group.h"
+
+#include <algorithm>
+#include <deque>
+#include <vector>
+
+#include "host/batch.h"
+
+namespace weft::api {
+namespace {
+
+using schedule::Collective;
+
+// The vectors keep their capacity, so that a group allocates nothing.
+struct Group {
+  int depth = 0;
+  std::optional<Error> error;
+  std::vector<Request> requests;
+  std::vector<host::Operation> operations;
+  std::vector<Joining> joining;
+};
+thread_local Group this_threads_group;
+
+struct Cleanup {
+  ~Cleanup() {
+    group.error.reset();
+    group.operations.clear();
+    group.requests.clear();
+    group.joining.clear();
+  }
+  Group& group;
+};
+
+// Work for streams owns its requests, and with them their communicators.
+struct Background {
+  std::vector<Request> requests;
+  std::vector<host::Operation> operations;
+  std::deque<comm::Communicator::InBackground> counted;
+};
+
+bool is_to_self(const Request& request, Collective collective) {
+  return request.call.collective == collective && request.call.root == request.comm->rank();
+}
+
+// Gives each send to oneself the buffer of its receive, which then has nothing left to do.
+void match_self_transfers(std::span<Request> requests) {
+  int unmatched = 0;
+  for (const Request& request : requests) unmatched += is_to_self(request, Collective::recv) ? 1 : 0;
+  for (Request& send : requests) {
+    if (!is_to_self(send, Collective::send)) continue;
+    const auto receive = std::find_if(requests.begin(), requests.end(), [&](const Request& other) {
+      return &*other.comm == &*send.comm && is_to_self(other, Collective::recv) && !other.matched;
+    });
+    if (receive == requests.end()) {
+      fail(ncclInvalidUsage, "a Send to peer {}, the rank itself, needs its Recv in the same group",
+           send.call.root);
+    }
+    if (receive->call.bytes() != send.call.bytes()) {
+      fail(ncclInvalidUsage, "rank {} sends itself a count of {} bytes, and receives a count of {} bytes",
+           send.call.root, send.call.bytes(), receive->call.bytes());
+    }
+    send.call.output = receive->call.output;
+    receive->call.count = 0;
+    receive->matched = true;
+    --unmatched;
+  }
+  if (unmatched > 0)
+    fail(ncclInvalidUsage, "a Recv whose peer is the rank itself needs its Send in the same group");
+}
+
+bool runs_now(const Request& request) { return !request.stream && request.comm->is_blocking(); }
+
+ncclResult_t send_to_streams(Group& group) {
+  auto work = std::make_shared<Background>();
+  std::vector<host::Stream*> streams;
+  std::vector<Streams::Ref> held;  // By this thread, so that a stream's work never keeps that stream alive.
+  ncclResult_t result = ncclSuccess;
+  for (Request& request : group.requests) {
+    host::Stream* stream = request.stream ? &*request.stream : request.comm->own_stream();
+    const bool on_own_stream = !request.stream && stream != nullptr;
+    if (on_own_stream) result = ncclInProgress;
+    work->counted.emplace_back(*request.comm, on_own_stream);
+    if (std::find(streams.begin(), streams.end(), stream) == streams.end()) streams.push_back(stream);
+    held.push_back(std::move(request.stream));
+  }
+  work->requests = std::exchange(group.requests, {});
+  work->operations = std::exchange(group.operations, {});
+  for (host::Operation& operation : work->operations) operation.issue();
+  host::Stream::enqueue_on_all(streams, [work = std::move(work)] { host::run_to_end(work->operations); });
+  return result;
+}
+
+// Nothing is issued until every call is known to be possible.
+ncclResult_t launch(Group& group) {
+  match_self_transfers(group.requests);
+  for (Request& request : group.requests) group.operations.emplace_back(request.comm->engine(), request.call);
+  if (!std::all_of(group.requests.begin(), group.requests.end(), runs_now)) return send_to_streams(group);
+  for (host::Operation& operation : group.operations) operation.issue();
+  host::run_to_end(group.operations);
+  return ncclSuccess;
+}
+
+ncclResult_t finish(Group& group) {
+  const Cleanup cleanup{group};
+  if (group.error) {
+    release_all(group.joining);
+    throw Error(*group.error);
+  }
+  const auto blocks = [](const Joining& one) { return one.comm->is_blocking(); };
+  const bool waits = std::any_of(group.joining.begin(), group.joining.end(), blocks);
+  if (waits) await_all(group.joining);
+  const ncclResult_t result = launch(group);
+  return waits || group.joining.empty() ? result : ncclInProgress;
+}
+
+}  // namespace
+
+ncclResult_t report_current_error() noexcept {
+  try {
+    const Error error = current_error();
+    if (Group& group = this_threads_group; group.depth > 0 && !group.error) group.error = error;
+    return report(error);
+  } catch (const std::bad_alloc&) {
+    return ncclSystemError;
+  }
+}
+
+ncclResult_t submit(Request&& request) {
+  Group& group = this_threads_group;
+  if (group.depth == 0 && runs_now(request) && !is_to_self(request, Collective::send) &&
+      !is_to_self(request, Collective::recv)) {
+    host::Operation operation(request.comm->engine(), request.call);
+    operation.issue();
+    host::run_to_end({&operation, 1});
+    return ncclSuccess;
+  }
+  group.requests.push_back(std::move(request));
+  return group.depth > 0 ? ncclSuccess : finish(group);
+}
+
+ncclResult_t submit(Joining joining) {
+  Group& group = this_threads_group;
+  group.joining.push_back(std::move(joining));
+  return group.depth > 0 ? ncclSuccess : finish(group);
+}
+
+void release_all(std::span<const Joining> joining) {
+  for (const Joining& one : joining) {
+    one.comm.close();
+    std::atomic_ref(*one.handle).store(nullptr);
+  }
+}
+
+void await_all(std::span<const Joining> joining) {
+  try {
+    for (const Joining& one : joining) one.comm->await_init();
+  } catch (const Error&) {
+    release_all(joining);
+    throw;
+  }
+}
+
+}  // namespace weft::api
+
+using namespace weft;
+using namespace weft::api;
+
+ncclResult_t ncclGroupStart() {
+  ++this_threads_group.depth;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclGroupEnd() {
+  return c_boundary([] {
+    Group& group = this_threads_group;
+    if (group.depth == 0)
+      fail(ncclInvalidUsage, "ncclGroupEnd has no matching ncclGroupStart on this thread");
+    return --group.depth > 0 ? ncclSuccess : finish(group);
+  });
+}

@@ -1,0 +1,33 @@
+// Runs calls at once, or holds them for the end of the calling thread's group.
+#pragma once
+
+#include <span>
+
+#include "api/boundary.h"
+#include "host/call.h"
+
+namespace weft::api {
+
+struct Request {
+  Comms::Ref comm;
+  Streams::Ref stream;  // Empty for the null stream.
+  host::Call call;
+  bool matched = false;  // For a receive from oneself: its send has been found.
+};
+
+ncclResult_t submit(Request&& request);
+
+// A communicator that has begun to join. If that fails, the caller's handle is made null again.
+struct Joining {
+  Comms::Ref comm;
+  ncclComm_t* handle;
+};
+
+ncclResult_t submit(Joining joining);
+
+void release_all(std::span<const Joining> joining);
+
+// Waits for all of them. If one fails, it releases them all and throws.
+void await_all(std::span<const Joining> joining);
+
+}  // namespace weft::api

@@ -1,0 +1,144 @@
+// Creating, querying and ending communicators.
+#include <cstdlib>
+#include <thread>
+
+#include "api/group.h"
+
+using namespace weft;
+using namespace weft::api;
+
+namespace {
+
+void check_size(int ranks, const char* name) {
+  if (ranks < 1 || ranks > host::kMostRanks)
+    fail(ncclInvalidArgument, "{} {} is outside 1 to {}", name, ranks, host::kMostRanks);
+}
+
+// A program that ends well without destroying its communicators has left, not died: peers that are still
+// reading what it sent can finish. The goodbyes go out last of all, after its own exit handlers have run.
+bool exiting_well = false;
+
+void watch_exit_status() {
+  [[maybe_unused]] static const int registered =
+      on_exit([](int status, void*) { exiting_well = status == 0; }, nullptr);
+}
+
+[[gnu::destructor]] void say_goodbyes() {
+  if (!exiting_well) return;
+  c_boundary([] {
+    for (const Comms::Ref& comm : Comms::all_open()) comm->leave(comm::Farewell::exited);
+  });
+}
+
+// The handle is written at once, so that another thread can abort the init.
+Joining begin_init(ncclComm_t* handle, const bootstrap::JobId& id, int ranks, int rank, comm::Config config) {
+  watch_exit_status();
+  Comms::Ref comm = Comms::add(std::make_unique<comm::Communicator>(id, ranks, rank, std::move(config)));
+  std::atomic_ref(*handle).store(reinterpret_cast<ncclComm_t>(comm.handle()), std::memory_order_release);
+  return {std::move(comm), handle};
+}
+
+// Other callers are on their way out by now. Waiting for them means that no buffer is touched, and everything
+// is freed, by the time we return. If one is held up elsewhere, it touches nothing more and does the freeing
+// itself.
+void release(Comms::Ref comm) {
+  using namespace std::chrono_literals;
+  comm.close();
+  const Clock::time_point limit = Clock::now() + 300ms;
+  while (!comm.is_only_user() && Clock::now() < limit) std::this_thread::sleep_for(50us);
+}
+
+}  // namespace
+
+ncclResult_t ncclGetUniqueId(ncclUniqueId* uniqueId) {
+  return c_boundary([&] {
+    non_null(uniqueId, "uniqueId");
+    *uniqueId = bootstrap::JobId::make().encode();
+  });
+}
+
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId commId, int rank,
+                                    ncclConfig_t* config) {
+  return c_boundary([&] {
+    *non_null(comm, "comm") = nullptr;
+    check_size(nranks, "nranks");
+    if (rank < 0 || rank >= nranks)
+      fail(ncclInvalidArgument, "rank {} is outside 0 to {}, for nranks {}", rank, nranks - 1, nranks);
+    comm::Config settings = comm::Config::read(config);
+    return submit(begin_init(comm, bootstrap::JobId::decode(commId), nranks, rank, std::move(settings)));
+  });
+}
+
+ncclResult_t ncclCommInitRank(ncclComm_t* comm, int nranks, ncclUniqueId commId, int rank) {
+  return ncclCommInitRankConfig(comm, nranks, commId, rank, nullptr);
+}
+
+ncclResult_t ncclCommInitAll(ncclComm_t* comm, int ndev, const int* devlist) {
+  return c_boundary([&] {
+    non_null(comm, "comm");
+    check_size(ndev, "ndev");
+    for (int i = 0; devlist != nullptr && i < ndev; ++i) {
+      if (devlist[i] < 0) fail(ncclInvalidArgument, "devlist[{}] is {}", i, devlist[i]);
+    }
+    std::fill_n(comm, ndev, nullptr);
+    const comm::Config config = comm::Config::read(nullptr);
+    const auto id = bootstrap::JobId::host_at(bootstrap::SocketAddress::loopback());
+    std::vector<Joining> joining;
+    joining.reserve(ndev);
+    try {
+      for (int rank = 0; rank < ndev; ++rank)
+        joining.push_back(begin_init(&comm[rank], id, ndev, rank, config));
+    } catch (const std::exception&) {
+      release_all(joining);
+      throw;
+    }
+    await_all(joining);
+  });
+}
+
+ncclResult_t ncclCommFinalize(ncclComm_t comm) {
+  if (comm == nullptr) return ncclSuccess;
+  return c_boundary([&] {
+    const Comms::Ref ref = live(comm);
+    ref->finalize();
+    return ref->state();
+  });
+}
+
+ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+  if (comm == nullptr) return ncclSuccess;
+  return c_boundary([&] {
+    Comms::Ref ref = live(comm);
+    ref->drain();  // While the handle is open, so that an abort can end the wait.
+    release(std::move(ref));
+  });
+}
+
+ncclResult_t ncclCommAbort(ncclComm_t comm) {
+  if (comm == nullptr) return ncclSuccess;
+  return c_boundary([&] {
+    Comms::Ref ref = live(comm);
+    ref->abort();
+    release(std::move(ref));
+  });
+}
+
+ncclResult_t ncclCommCount(ncclComm_t comm, int* count) {
+  return c_boundary([&] { *non_null(count, "count") = initialized(comm)->size(); });
+}
+
+ncclResult_t ncclCommUserRank(ncclComm_t comm, int* rank) {
+  return c_boundary([&] { *non_null(rank, "rank") = initialized(comm)->rank(); });
+}
+
+ncclResult_t ncclCommCuDevice(ncclComm_t comm, int* device) {
+  return c_boundary([&] {
+    constexpr int kHost = -1;  // As cudaCpuDeviceId and hipCpuDeviceId have it.
+    initialized(comm);
+    *non_null(device, "device") = kHost;
+  });
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* asyncError) {
+  return c_boundary([&] { *non_null(asyncError, "asyncError") = live(comm)->state(); });
+}

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <string>
+
+#include "bootstrap/loop.h"
+#include "bootstrap/message.h"
+#include "bootstrap/secret.h"
+
+namespace weft::bootstrap {
+
+// A control connection. Each end proves that it knows the secret; until then nothing else is sent or
+// believed.
+class Channel {
+ public:
+  enum class Role : char { dialer = 'd', acceptor = 'a' };
+
+  class Owner {
+   public:
+    virtual void on_proven(Channel& /*channel*/) {}
+    virtual void on_message(Channel& channel, Message& message) = 0;
+    virtual void on_lost(Channel& channel, const std::string& reason) = 0;
+    virtual void on_exception(const Error& error) noexcept = 0;  // From any of the above.
+
+   protected:
+    ~Owner() = default;
+  };
+
+  Channel(Fd socket, Role role, const Secret& secret, Owner& owner);
+
+  // Never blocks. A broken connection shows when it is read, after what the peer had sent.
+  void send(Message message);
+  void close() { socket_.close(); }
+
+  bool is_open() const { return socket_.is_open(); }
+  bool is_proven() const { return stage_ == Stage::proven; }
+  bool is_foreign() const { return stage_ == Stage::foreign; }  // It answered, but not as one of this job.
+  bool has_backlog() const { return !outbox_.empty(); }
+
+  // Closed, or accepted long ago and still unproven.
+  bool is_useless(Clock::time_point now) const;
+
+  int rank = -1;  // At the other end, once the owner knows.
+
+ private:
+  enum class Stage { greeting, proof, proven, foreign };
+  struct Outgoing {
+    std::string bytes;
+    std::vector<Fd> descriptors;
+    size_t sent = 0;
+  };
+
+  void on_ready() noexcept;
+  void flush();
+  bool read_some();
+  bool parse_greeting();
+  bool parse_proof();
+  bool parse_message();
+  bool lose(const std::string& reason);
+  bool reject(const std::string& reason);
+  Secret proof_by(Role role) const;
+
+  Owner& owner_;
+  Role role_;
+  Stage stage_ = Stage::greeting;
+  Secret secret_;
+  Secret nonce_ = random_secret();
+  Secret peers_nonce_{};
+  pid_t peer_pid_ = 0;
+  bool carries_descriptors_ = false;
+  Clock::time_point opened_ = Clock::now();
+  std::string inbox_;
+  std::deque<Fd> descriptors_;
+  std::deque<Outgoing> outbox_;
+  std::deque<Outgoing> held_until_proven_;
+  WatchedSocket socket_;
+};
+
+}  // namespace weft::bootstrap

@@ -1,0 +1,65 @@
+#include "bootstrap/job_id.h"
+
+#include <atomic>
+
+#include "base/log.h"
+#include "base/params.h"
+#include "bootstrap/root.h"
+
+namespace weft::bootstrap {
+namespace {
+
+constexpr uint64_t kMagic = 0x7765'6674'0000'0000 | kWireVersion;
+
+std::optional<JobId> from_settings() {
+  const auto address = params::kCommId.text();
+  if (!address) return std::nullopt;
+  JobId id{.rank0_starts_root = true};
+  try {
+    id.root = detail::parse_address(*address);
+  } catch (const std::invalid_argument& error) {
+    fail(ncclInvalidArgument, "NCCL_COMM_ID={}: {}", *address, error.what());
+  }
+  if (id.root.port() == 0) fail(ncclInvalidArgument, "NCCL_COMM_ID={}: the port must not be 0", *address);
+  const auto secret = params::kJobSecret.text();
+  if (static std::atomic_flag warned; !secret && !warned.test_and_set()) {
+    log::warn("NCCL_COMM_ID is set without WEFT_JOB_SECRET, so anyone who reaches {} can join the job",
+              *address);
+  }
+  id.secret = derive({}, secret.value_or(""));
+  return id;
+}
+
+}  // namespace
+
+JobId JobId::make() {
+  const auto given = from_settings();
+  return given ? *given : host_at(own_address(std::nullopt));
+}
+
+JobId JobId::host_at(const SocketAddress& address) {
+  const ControlLock lock;
+  Fd listener = listen_tcp(address);
+  const JobId id{SocketAddress::local_end_of(listener.get()), random_secret()};
+  LoopClient::release(std::make_unique<Root>(std::move(listener), id.secret));
+  return id;
+}
+
+ncclUniqueId JobId::encode() const {
+  ncclUniqueId id{};
+  static_assert(sizeof kMagic + sizeof(JobId) <= sizeof id);
+  Message(Kind::join, kMagic, root, secret, rank0_starts_root).body().copy(id.internal, sizeof id);
+  return id;
+}
+
+JobId JobId::decode(const ncclUniqueId& id) {
+  Message fields = Message::received(Kind::join, {id.internal, sizeof id}, {}, 0);
+  if (const auto magic = fields.take<uint64_t>(); magic != kMagic) {
+    if (const auto given = from_settings()) return *given;
+    fail(ncclInvalidArgument, "commId, which begins {:#018x}, is not from this library's ncclGetUniqueId",
+         magic);
+  }
+  return {fields.take<SocketAddress>(), fields.take<Secret>(), fields.take<bool>()};
+}
+
+}  // namespace weft::bootstrap

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <nccl.h>
+
+#include "bootstrap/secret.h"
+#include "bootstrap/socket.h"
+
+namespace weft::bootstrap {
+
+// What an ncclUniqueId holds: where the ranks meet, and what they prove to each other.
+struct JobId {
+  SocketAddress root;
+  Secret secret{};
+  bool rank0_starts_root = false;  // Under NCCL_COMM_ID; otherwise the id's maker has started it.
+
+  // The id that NCCL_COMM_ID gives every process, or else a fresh one.
+  static JobId make();
+
+  // A fresh id whose root listens at `address`, in this process.
+  static JobId host_at(const SocketAddress& address);
+
+  // NCCL_COMM_ID replaces an id that was never filled in. Throws ncclInvalidArgument if the bytes are no id.
+  static JobId decode(const ncclUniqueId& id);
+  ncclUniqueId encode() const;
+
+  // Equal on all ranks, and safe to show.
+  uint64_t hash() const { return first_word(derive(secret, root.text())); }
+};
+
+}  // namespace weft::bootstrap

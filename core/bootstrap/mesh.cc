@@ -1,0 +1,209 @@
+#include "bootstrap/mesh.h"
+
+#include <algorithm>
+#include <set>
+
+namespace weft::bootstrap {
+namespace {
+
+// The lower of two neighbours dials. If it is this late the higher one dials too, in case it has died.
+constexpr std::chrono::milliseconds kDialBackAfter{500};
+
+std::vector<int> neighbours_of(int rank, int ranks) {
+  std::set<int> found;
+  for (int distance = 1; distance < ranks; distance *= 2) {
+    found.insert({(rank + distance) % ranks, (rank + ranks - distance) % ranks});
+  }
+  return {found.begin(), found.end()};
+}
+
+}  // namespace
+
+Mesh::Mesh(const JobId& id, Application application, Card card, Clock::duration patience, Failure& failure,
+           Delegate& delegate)
+    : rank_(application.rank),
+      failure_(failure),
+      delegate_(delegate),
+      deadline_(Clock::now() + patience),
+      neighbours_(neighbours_of(rank_, application.ranks)) {
+  // Early callers wait in the backlog: the secret comes with the roster.
+  const auto add_listener = [this](Fd socket) {
+    if (socket)
+      listeners_.emplace_back(std::move(socket), WatchedSocket::Interest::none, [this] { accept(); });
+  };
+  if (application.ranks > 1) {
+    try {
+      Fd tcp = listen_tcp(own_address(id.root));
+      card.address = SocketAddress::local_end_of(tcp.get());
+      card.local_name = first_word(random_secret());
+      add_listener(std::move(tcp));
+      add_listener(listen_local(card.local_name));
+    } catch (const Error& error) {
+      application.problem = error;
+    }
+  }
+  application.card = card.encode();
+  rendezvous_.emplace(id, std::move(application), deadline_);
+}
+
+std::string Mesh::describe(int rank) const {
+  if (roster_.empty()) return fmt::format("rank {}", rank);
+  return fmt::format("rank {} on {}", rank, roster_[rank].placement.host_name);
+}
+
+void Mesh::tick(Clock::time_point now) noexcept {
+  channels_.remove_if([&](const Channel& channel) { return channel.is_useless(now); });
+  if (left_ || failure_.raised()) return;
+  try {
+    if (rendezvous_) {
+      auto outcome = rendezvous_->poll(now);
+      if (!outcome) return;
+      begin(std::move(*outcome), now);
+    }
+    if (!connected_) await_neighbours(now);
+    delegate_.on_tick(now);
+  } catch (const std::exception&) {
+    fail_all(current_error());
+  }
+}
+
+void Mesh::begin(Rendezvous::Outcome outcome, Clock::time_point now) {
+  rendezvous_.reset();
+  roster_ = std::move(outcome.roster);
+  secret_ = outcome.secret;
+  roster_time_ = now;
+  delegate_.on_roster();
+  for (WatchedSocket& listener : listeners_) listener.watch(WatchedSocket::Interest::read);
+}
+
+void Mesh::await_neighbours(Clock::time_point now) {
+  bool all_heard = true;
+  for (const int neighbour : neighbours_) {
+    const Peer& peer = peers_[neighbour];
+    if (peer.heard) continue;
+    all_heard = false;
+    if (peer.channel == nullptr && (neighbour > rank_ || now - roster_time_ > kDialBackAfter))
+      dial(neighbour);
+    if (now > std::max(deadline_, roster_time_ + 4 * kDialBackAfter)) {
+      fail(ncclTimeout, "init waited for WEFT_INIT_TIMEOUT, and {} did not answer at {}", describe(neighbour),
+           roster_[neighbour].address.text());
+    }
+  }
+  if (!all_heard) return;
+  connected_ = true;
+  delegate_.on_connected();
+}
+
+Channel& Mesh::dial(int peer) {
+  const Card& card = roster_[peer];
+  Fd socket = card.placement.host == roster_[rank_].placement.host ? dial_local(card.local_name) : Fd();
+  if (!socket) socket = dial_tcp(card.address);
+  Channel& channel =
+      channels_.emplace_back(std::move(socket), Channel::Role::dialer, secret_, static_cast<Owner&>(*this));
+  channel.rank = peer;
+  channel.send(Message(Kind::hello, rank_));
+  peers_[peer].channel = &channel;
+  return channel;
+}
+
+void Mesh::accept() noexcept {
+  try {
+    for (const WatchedSocket& listener : listeners_) {
+      while (Fd socket = accept_from(listener.fd())) {
+        channels_.emplace_back(std::move(socket), Channel::Role::acceptor, secret_,
+                               static_cast<Owner&>(*this));
+      }
+    }
+  } catch (const std::exception&) {
+    for (WatchedSocket& listener : listeners_) listener.close();
+    fail_all(current_error());
+  }
+}
+
+void Mesh::send(int peer, Message message) {
+  if (left_ || failure_.raised()) return;
+  const Peer& known = peers_[peer];
+  if (known.said_goodbye) return;
+  (known.channel != nullptr ? *known.channel : dial(peer)).send(std::move(message));
+}
+
+void Mesh::tell_neighbours(const Message& message) {
+  for (const int neighbour : neighbours_) {
+    Channel* channel = peers_[neighbour].channel;
+    if (channel != nullptr && !channel->has_backlog()) channel->send(message.copy());
+  }
+}
+
+void Mesh::on_message(Channel& channel, Message& message) {
+  // The acceptor answers a hello, so a rank that has been heard knows who we are and will get our goodbye.
+  if (message.kind() == Kind::hello) {
+    const auto rank = message.take<int32_t>();
+    if (rank < 0 || rank >= static_cast<int>(roster_.size())) return channel.close();
+    if (channel.rank < 0) channel.send(Message(Kind::hello, rank_));
+    channel.rank = rank;
+    Peer& peer = peers_[rank];
+    peer.heard = true;
+    if (peer.channel == nullptr) peer.channel = &channel;
+    if (told_) channel.send(failure_message(*told_));
+    return;
+  }
+  if (channel.rank < 0 || failure_.raised()) return;
+  if (message.kind() == Kind::failure) {
+    const Error error = take_error(message);
+    return spread(error, error);
+  }
+  if (message.kind() == Kind::goodbye && std::exchange(peers_[channel.rank].said_goodbye, true)) return;
+  delegate_.on_message(channel.rank, message);
+}
+
+void Mesh::on_lost(Channel& channel, const std::string& reason) {
+  if (channel.rank < 0) return;
+  Peer& peer = peers_[channel.rank];
+  if (peer.channel == &channel) peer.channel = nullptr;
+  // A goodbye may still be on its way over a second connection.
+  const auto is_second = [&](const Channel& other) { return other.rank == channel.rank && other.is_open(); };
+  if (peer.said_goodbye || std::any_of(channels_.begin(), channels_.end(), is_second)) return;
+  if (peer.heard) fail(ncclRemoteError, "{} has died or is cut off: {}", describe(channel.rank), reason);
+  fail(ncclRemoteError, "{} has left or died, or cannot be reached at {}: {}", describe(channel.rank),
+       roster_[channel.rank].address.text(), reason);
+}
+
+void Mesh::fail_all(const Error& error) noexcept {
+  try {
+    // These already name whoever is at fault; any other error is this rank's own.
+    const bool shared =
+        error.code() == ncclInvalidUsage || error.code() == ncclRemoteError || error.code() == ncclTimeout;
+    spread(error, shared
+                      ? error
+                      : Error(ncclRemoteError, fmt::format("{} failed: {}", describe(rank_), error.what())));
+  } catch (const std::exception&) {  // The others learn of it when this rank leaves.
+    report(current_error());
+  }
+}
+
+void Mesh::spread(const Error& ours, const Error& theirs) {
+  if (failure_.raised()) return;
+  // The others first: once the failure is raised, this process may end at any moment.
+  told_ = theirs;
+  for (Channel& channel : channels_) {
+    if (channel.rank >= 0) channel.send(failure_message(theirs));
+  }
+  failure_.raise(ours);
+}
+
+void Mesh::leave(const std::function<Message(int peer)>& goodbye) noexcept {
+  if (std::exchange(left_, true)) return;
+  try {
+    for (Channel& channel : channels_) {
+      if (channel.rank >= 0) channel.send(goodbye(channel.rank));
+    }
+  } catch (const std::exception&) {  // The others take this rank for dead.
+    report(current_error());
+  }
+  peers_.clear();
+  channels_.clear();
+  listeners_.clear();
+  rendezvous_.reset();
+}
+
+}  // namespace weft::bootstrap

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <list>
+#include <unordered_map>
+
+#include "base/failure.h"
+#include "bootstrap/rendezvous.h"
+
+namespace weft::bootstrap {
+
+// One rank's control connections: to the ranks 1, 2, 4, ... away, so that news reaches everybody whoever
+// dies, and to any other rank that it has had to talk to. It decides who is dead: a rank whose connection
+// ends without a goodbye.
+class Mesh final : public LoopClient, Channel::Owner {
+ public:
+  // Called on the control thread, until the communicator fails. An exception fails it.
+  class Delegate {
+   public:
+    virtual void on_roster() = 0;
+    virtual void on_connected() = 0;  // To all neighbours: from now on a death is noticed.
+    virtual void on_message(int peer, Message& message) = 0;
+    virtual void on_tick(Clock::time_point now) = 0;
+
+   protected:
+    ~Delegate() = default;
+  };
+
+  // Fills in the card's addresses and starts to join.
+  Mesh(const JobId& id, Application application, Card card, Clock::duration patience, Failure& failure,
+       Delegate& delegate);
+
+  // These two need no lock once the roster has come.
+  const Roster& roster() const { return roster_; }
+  std::string describe(int rank) const;
+
+  // Messages to one peer arrive in order. Those to a peer that has said goodbye are dropped.
+  void send(int peer, Message message);
+
+  // Skips those that are not reading, so that nothing piles up for a stopped rank.
+  void tell_neighbours(const Message& message);
+
+  // Raises the failure here and on every other rank.
+  void fail_all(const Error& error) noexcept;
+
+  // Says goodbye on every connection and closes them all, waiting for nobody.
+  void leave(const std::function<Message(int peer)>& goodbye) noexcept;
+
+  void tick(Clock::time_point now) noexcept override;
+
+ private:
+  struct Peer {
+    Channel* channel = nullptr;  // The one that we send on; two ranks may dial each other at once.
+    bool heard = false;
+    bool said_goodbye = false;
+  };
+
+  void on_message(Channel& channel, Message& message) override;
+  void on_lost(Channel& channel, const std::string& reason) override;
+  void on_exception(const Error& error) noexcept override { fail_all(error); }
+
+  void accept() noexcept;
+  void begin(Rendezvous::Outcome outcome, Clock::time_point now);
+  void await_neighbours(Clock::time_point now);
+  Channel& dial(int peer);
+  void spread(const Error& ours, const Error& theirs);
+
+  int rank_;
+  Failure& failure_;
+  Delegate& delegate_;
+  Clock::time_point deadline_;
+  Clock::time_point roster_time_;
+  Roster roster_;
+  Secret secret_{};
+  std::vector<int> neighbours_;
+  bool connected_ = false;
+  bool left_ = false;
+  std::optional<Error> told_;  // The failure as the other ranks are to hear it.
+  std::unordered_map<int, Peer> peers_;
+  std::list<WatchedSocket> listeners_;
+  std::list<Channel> channels_;
+  std::optional<Rendezvous> rendezvous_;
+};
+
+}  // namespace weft::bootstrap

@@ -1,0 +1,72 @@
+#include "bootstrap/rendezvous.h"
+
+namespace weft::bootstrap {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kRedialPause = 20ms;
+
+// The root has the same deadline and can name the missing ranks, so its answer is worth a little more
+// waiting.
+constexpr auto kRootsLastWord = 1s;
+
+}  // namespace
+
+Rendezvous::Rendezvous(const JobId& id, Application application, Clock::time_point deadline)
+    : id_(id), application_(std::move(application)), deadline_(deadline) {
+  if (id_.rank0_starts_root && application_.rank == 0) {
+    // If the address is taken by a second rank 0, its root will tell everybody so.
+    Fd listener = listen_tcp(id_.root);
+    address_was_taken_ = !listener;
+    if (listener) LoopClient::release(std::make_unique<Root>(std::move(listener), id_.secret));
+  }
+  dial();
+}
+
+void Rendezvous::dial() {
+  channel_.emplace(dial_tcp(id_.root), Channel::Role::dialer, id_.secret, static_cast<Owner&>(*this));
+  next_dial_ = Clock::now() + kRedialPause;
+  if (address_was_taken_) deadline_ = std::min(deadline_, Clock::now() + kRootsLastWord);
+}
+
+std::optional<Rendezvous::Outcome> Rendezvous::poll(Clock::time_point now) {
+  if (outcome_) return std::move(outcome_);
+  if (error_) throw Error(*error_);
+  if (now > deadline_ + kRootsLastWord) {
+    if (address_was_taken_)
+      fail_system("start the rendezvous at NCCL_COMM_ID=" + id_.root.text(), EADDRINUSE);
+    fail(ncclTimeout, "init waited for WEFT_INIT_TIMEOUT for the rendezvous of {} at {}: {}",
+         id_.rank0_starts_root ? "rank 0" : "the id's maker", id_.root.text(), last_reason_);
+  }
+  if (!channel_->is_open() && now >= next_dial_) dial();
+  return std::nullopt;
+}
+
+void Rendezvous::on_proven(Channel& channel) {
+  application_.patience_milliseconds = (deadline_ - Clock::now()) / 1ms;
+  channel.send(application_.encode());
+}
+
+void Rendezvous::on_message(Channel& channel, Message& message) {
+  channel.close();
+  if (message.kind() != Kind::roster) throw take_error(message);
+  Outcome outcome{.secret = message.take<Secret>()};
+  for (int rank = 0; rank < application_.ranks; ++rank) {
+    outcome.roster.push_back(Card::decode(message.take<std::string>()));
+  }
+  outcome_ = std::move(outcome);
+}
+
+void Rendezvous::on_lost(Channel& channel, const std::string& reason) {
+  last_reason_ = reason;
+  if (channel.is_foreign())
+    fail(ncclInvalidUsage, "cannot join the rendezvous at {}: {}", id_.root.text(), reason);
+  if (id_.rank0_starts_root && !channel.is_proven()) return;  // Rank 0 may not have got there yet.
+  fail(ncclRemoteError,
+       "rank {} with nranks {} lost the rendezvous at {}: {}. Its process has ended, or it has already "
+       "finished: a unique id serves one communicator, and all its ranks must give the same nranks",
+       application_.rank, application_.ranks, id_.root.text(), reason);
+}
+
+}  // namespace weft::bootstrap

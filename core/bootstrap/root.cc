@@ -1,0 +1,125 @@
+#include "bootstrap/root.h"
+
+#include <fmt/format.h>
+
+#include "bootstrap/socket.h"
+
+namespace weft::bootstrap {
+namespace {
+
+// A refusal waits this long for ranks on their way, which would otherwise find nobody to tell them.
+constexpr std::chrono::seconds kStragglerGrace{1};
+
+}  // namespace
+
+Message Application::encode() const {
+  Message message(Kind::join, rank, ranks, patience_milliseconds, terms, card, problem.has_value());
+  if (problem) put_error(message, *problem);
+  return message;
+}
+
+Application Application::decode(Message& message) {
+  Application application{message.take<int32_t>(), message.take<int32_t>(), message.take<int64_t>(),
+                          message.take<std::string>(), message.take<std::string>()};
+  if (message.take<bool>()) application.problem = take_error(message);
+  if (application.rank < 0 || application.rank >= application.ranks) {
+    fail(ncclInternalError, "rank {} of {} asked to join", application.rank, application.ranks);
+  }
+  return application;
+}
+
+Root::Root(Fd listener, const Secret& secret)
+    : secret_(secret), listener_(std::move(listener), WatchedSocket::Interest::read, [this] { accept(); }) {}
+
+void Root::accept() noexcept {
+  try {
+    while (Fd socket = accept_from(listener_.fd())) {
+      channels_.emplace_back(std::move(socket), Channel::Role::acceptor, secret_, static_cast<Owner&>(*this));
+    }
+  } catch (const std::exception&) {
+    listener_.close();
+    on_exception(current_error());
+  }
+}
+
+void Root::on_message(Channel& channel, Message& message) {
+  if (message.kind() != Kind::join || channel.rank >= 0 || concluded_) return;
+  Application application = Application::decode(message);
+  channel.rank = application.rank;
+  ++arrivals_;
+  expected_ = std::max(expected_, application.ranks);
+  deadline_ =
+      std::min(deadline_, Clock::now() + std::chrono::milliseconds(application.patience_milliseconds));
+  admit(std::move(application));
+  if (arrivals_ >= expected_) conclude();
+}
+
+void Root::admit(Application application) {
+  if (!first_) first_ = application;
+  const int rank = application.rank;
+  if (application.problem) {
+    refuse({application.problem->code(), fmt::format("rank {}: {}", rank, application.problem->what())});
+  } else if (application.ranks != first_->ranks) {
+    refuse({ncclInvalidUsage, fmt::format("ranks disagree on nranks: rank {} gave {} and rank {} gave {}",
+                                          first_->rank, first_->ranks, rank, application.ranks)});
+  } else if (!cards_.emplace(rank, std::move(application.card)).second) {
+    refuse(
+        {ncclInvalidUsage, fmt::format("two callers both joined as rank {} of {}", rank, application.ranks)});
+  } else if (application.terms != first_->terms) {
+    refuse({ncclInvalidUsage, fmt::format("ranks disagree on settings: rank {} has {} and rank {} has {}",
+                                          first_->rank, first_->terms, rank, application.terms)});
+  }
+}
+
+void Root::on_lost(Channel& channel, const std::string& reason) {
+  if (channel.rank < 0) return;
+  refuse({ncclRemoteError, fmt::format("rank {} left before init was complete: {}", channel.rank, reason)});
+}
+
+void Root::on_exception(const Error& error) noexcept { refuse(error); }
+
+void Root::refuse(const Error& error) {
+  if (refusal_) return;
+  refusal_ = error;
+  deadline_ = std::min(deadline_, Clock::now() + kStragglerGrace);
+}
+
+Error Root::name_the_missing() const {
+  constexpr size_t kMostNamed = 16;
+  std::vector<std::string> names;
+  const size_t missing = expected_ - cards_.size();
+  for (int rank = 0; rank < expected_ && names.size() < kMostNamed; ++rank) {
+    if (!cards_.contains(rank)) names.push_back(fmt::format("rank {}", rank));
+  }
+  if (missing > names.size()) names.push_back(fmt::format("and {} more", missing - names.size()));
+  return {ncclTimeout, fmt::format("init waited for WEFT_INIT_TIMEOUT, and {} of {} ranks did not join: {}",
+                                   missing, expected_, fmt::join(names, ", "))};
+}
+
+void Root::conclude() {
+  concluded_ = true;
+  // First, so that a rank which goes on to another init at this address cannot reach this root.
+  listener_.close();
+  Message roster(Kind::roster, random_secret());
+  for (const auto& [rank, card] : cards_) roster.put(card);
+  for (Channel& channel : channels_) {
+    if (channel.rank < 0) continue;
+    channel.send(refusal_ ? failure_message(*refusal_) : roster.copy());
+  }
+}
+
+void Root::tick(Clock::time_point now) noexcept {
+  try {
+    if (!concluded_ && now >= deadline_) {
+      if (!refusal_) refusal_ = name_the_missing();
+      conclude();
+    }
+  } catch (const std::exception&) {  // The ranks find their connections closed.
+    report(current_error());
+  }
+  channels_.remove_if([&](const Channel& channel) {
+    return channel.is_useless(now) || (concluded_ && (channel.rank < 0 || !channel.has_backlog()));
+  });
+}
+
+}  // namespace weft::bootstrap

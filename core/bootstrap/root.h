@@ -1,0 +1,55 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <optional>
+
+#include "bootstrap/channel.h"
+
+namespace weft::bootstrap {
+
+// A rank's request to join.
+struct Application {
+  int32_t rank = 0;
+  int32_t ranks = 0;
+  int64_t patience_milliseconds = 0;
+  std::string terms;             // Settings on which all ranks must agree.
+  std::string card;              // For the roster; the root does not read it.
+  std::optional<Error> problem;  // A rank that cannot take part still comes, so that the others hear why.
+
+  Message encode() const;
+  static Application decode(Message& message);
+};
+
+// Introduces the ranks to each other, or tells them all why it cannot, and ends.
+class Root final : public LoopClient, Channel::Owner {
+ public:
+  Root(Fd listener, const Secret& secret);
+
+  void tick(Clock::time_point now) noexcept override;
+  bool finished() const override { return !listener_.is_open() && channels_.empty(); }
+
+ private:
+  void on_message(Channel& channel, Message& message) override;
+  void on_lost(Channel& channel, const std::string& reason) override;
+  void on_exception(const Error& error) noexcept override;
+
+  void accept() noexcept;
+  void admit(Application application);
+  void refuse(const Error& error);
+  void conclude();
+  Error name_the_missing() const;
+
+  Secret secret_;
+  std::optional<Application> first_;
+  std::map<int, std::string> cards_;
+  int arrivals_ = 0;
+  int expected_ = 0;
+  std::optional<Error> refusal_;
+  bool concluded_ = false;
+  Clock::time_point deadline_ = Clock::time_point::max();
+  std::list<Channel> channels_;
+  WatchedSocket listener_;
+};
+
+}  // namespace weft::bootstrap

@@ -1,0 +1,23 @@
+#include "bootstrap/roster.h"
+
+#include "bootstrap/message.h"
+
+namespace weft::bootstrap {
+
+std::string Card::encode() const {
+  return Message(Kind::roster, placement.host_name, placement.host, placement.cpus,
+                 placement.quota_millicores, placement.quota_group, placement.numa_node, shares_memory,
+                 address, local_name)
+      .body();
+}
+
+Card Card::decode(const std::string& bytes) {
+  Message fields = Message::received(Kind::roster, bytes, {}, 0);
+  return {{fields.take<std::string>(), fields.take<uint64_t>(), fields.take<std::vector<uint64_t>>(),
+           fields.take<uint32_t>(), fields.take<uint64_t>(), fields.take<int32_t>()},
+          fields.take<bool>(),
+          fields.take<SocketAddress>(),
+          fields.take<uint64_t>()};
+}
+
+}  // namespace weft::bootstrap

@@ -1,0 +1,93 @@
+#include "bootstrap/socket.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/error.h"
+#include "base/params.h"
+
+namespace weft::bootstrap {
+namespace {
+
+constexpr int kFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+
+void set_option(const Fd& socket, int level, int name, int value) {
+  setsockopt(socket.get(), level, name, &value, sizeof value);
+}
+
+// The kernel answers keep-alives for a process that is slow or stopped, so only a lost machine runs them out.
+// Accepted sockets inherit the options.
+Fd tcp_socket(const SocketAddress& address) {
+  constexpr int kProbeSeconds = 5;
+  constexpr int kGiveUpMilliseconds = 30'000;
+  Fd tcp(socket(address.family(), SOCK_STREAM | kFlags, 0));
+  if (!tcp) fail_system("open a socket");
+  set_option(tcp, SOL_SOCKET, SO_REUSEADDR, 1);
+  set_option(tcp, IPPROTO_TCP, TCP_NODELAY, 1);
+  set_option(tcp, SOL_SOCKET, SO_KEEPALIVE, 1);
+  set_option(tcp, IPPROTO_TCP, TCP_KEEPIDLE, kProbeSeconds);
+  set_option(tcp, IPPROTO_TCP, TCP_KEEPINTVL, kProbeSeconds);
+  set_option(tcp, IPPROTO_TCP, TCP_USER_TIMEOUT, kGiveUpMilliseconds);
+  return tcp;
+}
+
+Fd local_socket(uint64_t name, decltype(connect)* attach) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  const char* end = fmt::format_to(address.sun_path + 1, "weft-{:016x}", name);
+  const auto size = static_cast<socklen_t>(end - reinterpret_cast<const char*>(&address));
+  Fd local(socket(AF_UNIX, SOCK_STREAM | kFlags, 0));
+  return local && attach(local.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0
+             ? std::move(local)
+             : Fd();
+}
+
+}  // namespace
+
+SocketAddress own_address(const std::optional<SocketAddress>& near) {
+  try {
+    return detail::select_interfaces(params::kSocketIfname.text().value_or(""),
+                                     params::kSocketFamily.text().value_or(""), near)
+        .front()
+        .address;
+  } catch (const std::invalid_argument& error) {
+    throw Error(ncclInvalidUsage, error.what());
+  }
+}
+
+Fd listen_tcp(const SocketAddress& address) {
+  Fd listener = tcp_socket(address);
+  if (bind(listener.get(), address.get(), address.size()) == 0 && listen(listener.get(), SOMAXCONN) == 0) {
+    return listener;
+  }
+  const int reason = errno;
+  if (reason == EADDRINUSE && address.port() != 0) return {};
+  fail_system("listen at " + address.text(), reason);
+}
+
+Fd dial_tcp(const SocketAddress& address) {
+  Fd tcp = tcp_socket(address);
+  if (connect(tcp.get(), address.get(), address.size()) == 0) return tcp;
+  const int reason = errno;
+  if (reason == EINPROGRESS || reason == ECONNREFUSED) return tcp;
+  fail_system("connect to " + address.text(), reason);
+}
+
+Fd listen_local(uint64_t name) {
+  Fd listener = local_socket(name, bind);
+  return listener && listen(listener.get(), SOMAXCONN) == 0 ? std::move(listener) : Fd();
+}
+
+Fd dial_local(uint64_t name) { return local_socket(name, connect); }
+
+Fd accept_from(int listener) {
+  Fd accepted(accept4(listener, nullptr, nullptr, kFlags));
+  // Any other error belongs to the one connection, which is gone.
+  if (!accepted && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)) {
+    fail_system("accept a connection");
+  }
+  return accepted;
+}
+
+}  // namespace weft::bootstrap

@@ -1,0 +1,31 @@
+// Non-blocking sockets for the control plane.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <weft/detail/sockets.hpp>
+
+#include "base/memory.h"
+
+namespace weft::bootstrap {
+
+using detail::SocketAddress;
+
+// The address, with port 0, of the interface that the settings select.
+SocketAddress own_address(const std::optional<SocketAddress>& near);
+
+// Empty if another socket listens there.
+Fd listen_tcp(const SocketAddress& address);
+
+// A failure to connect shows when the socket is first read.
+Fd dial_tcp(const SocketAddress& address);
+
+// Unix sockets, which can carry descriptors. Their names are abstract, so they leave no file behind.
+// Both are empty where they fail: TCP serves instead.
+Fd listen_local(uint64_t name);
+Fd dial_local(uint64_t name);
+
+// Empty if nobody is waiting.
+Fd accept_from(int listener);
+
+}  // namespace weft::bootstrap

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+
+#include "bootstrap/mesh.h"
+#include "host/engine.h"
+
+namespace weft::comm {
+
+enum class Farewell : uint8_t { destroyed, aborted, exited };
+
+// Watches from the control thread for calls that can never complete: those that differ from a neighbour's,
+// and those that need a rank which has left. The data path pays nothing for it. Requires the control lock.
+class Audit {
+ public:
+  Audit(bootstrap::Mesh& mesh, const host::Engine& engine) : mesh_(mesh), engine_(engine) {}
+
+  // Says how far this rank got, with everybody and with this peer.
+  bootstrap::Message goodbye(int peer, Farewell how) const;
+
+  void on_message(int peer, bootstrap::Message& message);
+
+  // Throws what it finds.
+  void tick(Clock::time_point now);
+
+ private:
+  struct Departure {
+    Farewell how;
+    uint64_t collectives, sends_to_us, receives_from_us;
+  };
+
+  void put_latest_call(bootstrap::Message& message) const;
+  void compare(int peer, const host::CallHistory::Entry& theirs) const;
+  void check_needs(int peer, const Departure& departure) const;
+
+  bootstrap::Mesh& mesh_;
+  const host::Engine& engine_;
+  std::map<int, Departure> departures_;
+  std::map<int, host::CallHistory::Entry> awaiting_comparison_;  // From neighbours that are ahead.
+  uint64_t reported_ = 0;
+  Clock::time_point next_report_;
+};
+
+}  // namespace weft::comm

@@ -1,0 +1,129 @@
+#include "comm/communicator.h"
+
+#include "base/log.h"
+#include "base/machine.h"
+#include "base/params.h"
+
+namespace weft::comm {
+
+using bootstrap::ControlLock;
+using bootstrap::Kind;
+
+Communicator::Communicator(const bootstrap::JobId& id, int ranks, int rank, Config config)
+    : ranks_(ranks),
+      rank_(rank),
+      config_(std::move(config)),
+      name_(config_.name ? fmt::format("'{}'", *config_.name) : fmt::format("{:#018x}", id.hash())),
+      net_(Error(ncclInternalError, "a lone rank has no links")) {
+  if (!config_.blocking) own_stream_.emplace();
+  bootstrap::Application application{.rank = rank, .ranks = ranks};
+  try {
+    prepare(id);
+    application.terms = tuning_->terms();
+  } catch (const Error& error) {
+    application.problem = error;
+  }
+  const bool can_be_rung = static_cast<bool>(Doorbell::of_this_process().shareable());
+  bootstrap::Card card{.placement = this_placement(),
+                       .shares_memory = can_be_rung && !params::kShmDisable.get()};
+  const std::chrono::seconds patience(params::kInitTimeout.get());
+  const ControlLock lock;
+  mesh_.reset(new bootstrap::Mesh(id, std::move(application), std::move(card), patience, failure_, *this));
+}
+
+void Communicator::prepare(const bootstrap::JobId& id) {
+  tuning_.emplace(ranks_);
+  const bool net_is_named =
+      config_.net_name || !same_word(params::kNetPlugin.text().value_or("none"), "none");
+  if (ranks_ == 1 && !net_is_named) return;
+  try {
+    net_ = plugin::open_net({id.hash(), config_.traffic_class, config_.net_name});
+  } catch (const Error& error) {
+    if (net_is_named) throw;
+    net_ = error;
+  }
+}
+
+Communicator::~Communicator() { leave(Farewell::destroyed); }
+
+void Communicator::on_roster() {
+  host::Engine::Options options = tuning_->engine_options(mesh_->roster(), rank_, name_);
+  links_.emplace(*mesh_, rank_, options.fabric.message_bytes, std::move(net_));
+  engine_.emplace(*links_, failure_, std::move(options));
+  audit_.emplace(*mesh_, *engine_);
+}
+
+void Communicator::on_connected() {
+  const schedule::Fabric& fabric = engine_->options().fabric;
+  log::info(NCCL_INIT, "communicator {}: rank {} of {} on {} machines{}", name_, rank_, ranks_,
+            fabric.machines, fabric.crowded ? ", with more ranks than cores" : "");
+  initialized_.store(true, std::memory_order_release);
+  Doorbell::of_this_process().ring();
+}
+
+void Communicator::on_message(int peer, bootstrap::Message& message) {
+  if (message.kind() == Kind::goodbye || message.kind() == Kind::latest_call) {
+    audit_->on_message(peer, message);
+  } else {
+    links_->on_message(peer, message);
+  }
+}
+
+void Communicator::await_init() const {
+  sleep_until([&] { return initialized_ || failure_.raised(); });
+  expect_initialized();
+}
+
+void Communicator::refuse_use() const {
+  failure_.check();
+  if (finalized_) fail(ncclInvalidUsage, "comm {} has been finalized", name_);
+  fail(ncclInvalidArgument, "comm {} is still in init; poll ncclCommGetAsyncError until it gives ncclSuccess",
+       name_);
+}
+
+link::Regions& Communicator::regions() {
+  expect_initialized();
+  return links_->regions();
+}
+
+Communicator::InBackground::InBackground(Communicator& comm, bool on_own_stream)
+    : comm_(comm), on_own_stream_(on_own_stream) {
+  ++comm_.in_background_;
+  if (on_own_stream_) ++comm_.on_own_stream_;
+}
+
+Communicator::InBackground::~InBackground() {
+  if (on_own_stream_) --comm_.on_own_stream_;
+  if (--comm_.in_background_ == 0 && comm_.draining_) Doorbell::of_this_process().ring();
+}
+
+ncclResult_t Communicator::state() const {
+  // Read first: work that fails raises the failure before it stops being counted.
+  const bool busy = !initialized_ || on_own_stream_ > 0 || (finalized_ && in_background_ > 0);
+  if (failure_.raised()) return report(failure_.error());
+  return busy ? ncclInProgress : ncclSuccess;
+}
+
+void Communicator::finalize() {
+  expect_initialized();
+  if (finalized_.exchange(true)) fail(ncclInvalidArgument, "comm {} has already been finalized", name_);
+  if (is_blocking()) drain();
+  failure_.check();
+}
+
+void Communicator::drain() {
+  draining_ = true;
+  sleep_until([&] { return failure_.raised() || (initialized_ && in_background_ == 0); });
+}
+
+void Communicator::abort() {
+  failure_.raise({ncclInvalidUsage, fmt::format("rank {} of communicator {} was aborted", rank_, name_)});
+  leave(Farewell::aborted);
+}
+
+void Communicator::leave(Farewell how) noexcept {
+  const ControlLock lock;
+  mesh_->leave([&](int peer) { return audit_->goodbye(peer, how); });
+}
+
+}  // namespace weft::comm

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "bootstrap/mesh.h"
+#include "comm/audit.h"
+#include "comm/config.h"
+#include "comm/tuning.h"
+#include "comm/user_operators.h"
+#include "host/engine.h"
+#include "host/stream.h"
+#include "link/links.h"
+
+namespace weft::comm {
+
+// One rank of a communicator. It joins the others on the control thread, so construction never waits for
+// them. Failed init, destroy and abort all end in the destructor, which needs nothing from any peer.
+class Communicator final : bootstrap::Mesh::Delegate {
+ public:
+  Communicator(const bootstrap::JobId& id, int ranks, int rank, Config config);
+  Communicator(const Communicator&) = delete;
+  ~Communicator();
+
+  int size() const { return ranks_; }
+  int rank() const { return rank_; }
+  bool is_blocking() const { return config_.blocking; }
+  UserOperators& operators() { return operators_; }
+
+  // Both throw if init has failed; the second also if it is still in progress.
+  void await_init() const;
+  void expect_initialized() const {
+    if (!initialized_.load(std::memory_order_acquire)) [[unlikely]] {
+      refuse_use();
+    }
+  }
+
+  // Throws unless the communicator can take new work.
+  host::Engine& engine() {
+    expect_initialized();
+    if (failure_.raised() || finalized_.load(std::memory_order_relaxed)) [[unlikely]] {
+      refuse_use();
+    }
+    return *engine_;
+  }
+
+  link::Regions& regions();
+
+  // Where a non-blocking communicator runs the calls that name no stream.
+  host::Stream* own_stream() { return own_stream_ ? &*own_stream_ : nullptr; }
+
+  // Counts a call that has gone to a stream until it has ended.
+  class InBackground {
+   public:
+    InBackground(Communicator& comm, bool on_own_stream);
+    InBackground(const InBackground&) = delete;
+    ~InBackground();
+
+   private:
+    Communicator& comm_;
+    bool on_own_stream_;
+  };
+
+  // For ncclCommGetAsyncError.
+  ncclResult_t state() const;
+
+  // Refuses new work. A blocking communicator also waits for the issued work, and throws its failure.
+  void finalize();
+
+  // Waits until init and the issued work have ended, one way or the other.
+  void drain();
+
+  // Ends every wait, and tells the peers.
+  void abort();
+  void leave(Farewell how) noexcept;
+
+ private:
+  void on_roster() override;
+  void on_connected() override;
+  void on_message(int peer, bootstrap::Message& message) override;
+  void on_tick(Clock::time_point now) override { audit_->tick(now); }
+
+  void prepare(const bootstrap::JobId& id);
+  [[noreturn]] void refuse_use() const;
+
+  int ranks_;
+  int rank_;
+  Config config_;
+  std::string name_;
+  Failure failure_;
+  std::atomic<bool> initialized_ = false;
+  std::atomic<bool> finalized_ = false;
+  std::atomic<bool> draining_ = false;
+  std::atomic<int64_t> in_background_ = 0;
+  std::atomic<int64_t> on_own_stream_ = 0;
+  UserOperators operators_;
+  std::optional<Tuning> tuning_;
+  link::NetOrReason net_;
+
+  // Released from the bottom up.
+  bootstrap::LockedPtr<bootstrap::Mesh> mesh_;
+  std::optional<link::Links> links_;
+  std::optional<host::Engine> engine_;
+  std::optional<Audit> audit_;
+  std::optional<host::Stream> own_stream_;
+};
+
+}  // namespace weft::comm

@@ -1,0 +1,79 @@
+#include "comm/tuning.h"
+
+#include <algorithm>
+#include <bit>
+#include <unordered_map>
+
+#include "base/machine.h"
+#include "base/params.h"
+
+namespace weft::comm {
+namespace {
+
+constexpr size_t kUsualCacheBytes = 32 << 20;
+
+}  // namespace
+
+Tuning::Tuning(int ranks)
+    : buffer_bytes_(params::kBufferSize.given()),
+      spin_microseconds_(params::kSpinMicroseconds.given()),
+      timeout_seconds_(params::kTimeout.get()),
+      deterministic_(params::kDeterministic.get()),
+      reads_in_place_(!params::kP2pDisable.get()),
+      allowed_(params::kAlgorithm.text().value_or("")),
+      cache_bytes_(ranks > 1 ? last_level_cache_bytes() : 0) {
+  if (cache_bytes_ == 0) cache_bytes_ = kUsualCacheBytes;
+}
+
+std::string Tuning::terms() const {
+  return fmt::format("NCCL_BUFFSIZE={} WEFT_DETERMINISTIC={:d}",
+                     buffer_bytes_ ? std::to_string(*buffer_bytes_) : "unset", deterministic_);
+}
+
+// A machine's links grow with the square of its ranks, so by default they shrink once there are many.
+size_t Tuning::message_bytes(int most_ranks_on_a_machine) const {
+  constexpr size_t kRanksAtFullSize = 16;
+  constexpr size_t kMostShrinking = 8;
+  constexpr size_t kUnit = 1024;
+  const size_t shrinking =
+      std::min(kMostShrinking, std::bit_ceil(schedule::pieces(most_ranks_on_a_machine, kRanksAtFullSize)));
+  const size_t buffer = buffer_bytes_ ? *buffer_bytes_ : params::kBufferSize.fallback() / shrinking;
+  return buffer / schedule::kLinkDepth / kUnit * kUnit;
+}
+
+host::Engine::Options Tuning::engine_options(const bootstrap::Roster& roster, int rank,
+                                             std::string communicator) const {
+  std::vector<Placement> placements;
+  std::unordered_map<uint64_t, int> ranks_on;
+  int most_on_a_machine = 0;
+  bool all_share_memory = true;
+  for (const bootstrap::Card& card : roster) {
+    placements.push_back(card.placement);
+    most_on_a_machine = std::max(most_on_a_machine, ++ranks_on[card.placement.host]);
+    all_share_memory &= card.shares_memory;
+  }
+  const std::vector<bool> crowded = crowded_ranks(placements);
+
+  host::Engine::Options options;
+  options.fabric = {.ranks = static_cast<int>(roster.size()),
+                    .machines = static_cast<int>(ranks_on.size()),
+                    .networked = ranks_on.size() > 1 || !all_share_memory,
+                    .crowded = std::find(crowded.begin(), crowded.end(), true) != crowded.end(),
+                    .deterministic = deterministic_,
+                    .message_bytes = message_bytes(most_on_a_machine),
+                    .allowed = allowed_};
+  options.rank = rank;
+  options.ranks = options.fabric.ranks;
+  options.communicator = std::move(communicator);
+  options.scratch_bytes = schedule::kScratchSlices * options.fabric.message_bytes;
+  options.lends_regions = reads_in_place_;
+  // The kernel copies more slowly than two cores do together, so it pays only where cores are what is short.
+  options.lends_anything = reads_in_place_ && crowded[rank];
+  options.spin = std::chrono::microseconds(
+      spin_microseconds_.value_or(crowded[rank] ? 0 : params::kSpinMicroseconds.fallback()));
+  options.timeout = std::chrono::seconds(timeout_seconds_);
+  options.streaming_bytes = cache_bytes_ / 2 / ranks_on[roster[rank].placement.host];
+  return options;
+}
+
+}  // namespace weft::comm

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "bootstrap/roster.h"
+#include "host/engine.h"
+
+namespace weft::comm {
+
+// The settings that shape the engine, read on the thread that creates the communicator.
+class Tuning {
+ public:
+  explicit Tuning(int ranks);
+
+  // Those on which the ranks must agree, as text.
+  std::string terms() const;
+
+  // Joins them with what the roster says about the machines.
+  host::Engine::Options engine_options(const bootstrap::Roster& roster, int rank,
+                                       std::string communicator) const;
+
+ private:
+  size_t message_bytes(int most_ranks_on_a_machine) const;
+
+  std::optional<int64_t> buffer_bytes_;
+  std::optional<int64_t> spin_microseconds_;
+  int64_t timeout_seconds_;
+  bool deterministic_;
+  bool reads_in_place_;
+  schedule::AlgorithmFilter allowed_;
+  size_t cache_bytes_;
+};
+
+}  // namespace weft::comm

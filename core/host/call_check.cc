@@ -1,0 +1,99 @@
+#include "host/call_check.h"
+
+#include <bit>
+
+#include "base/error.h"
+
+namespace weft::host {
+namespace {
+
+using schedule::Collective;
+
+Arguments unpack(const link::CallId& call) { return std::bit_cast<Arguments>(call.arguments); }
+
+// A call that reduces nothing moves bytes, whatever its type.
+uint32_t significant_arguments(const link::CallId& call) {
+  Arguments arguments = unpack(call);
+  if (!schedule::reduces(static_cast<Collective>(arguments.collective))) arguments.type = 0;
+  return std::bit_cast<uint32_t>(arguments);
+}
+
+template <typename Table>
+auto look_up(const Table& table, size_t index) {
+  return table[std::min(index, table.size() - 1)];  // The index may come from a peer.
+}
+
+const char* differing_field(const link::CallId& ours, const link::CallId& theirs) {
+  const Arguments a = unpack(ours);
+  const Arguments b = unpack(theirs);
+  if (ours.sequence != theirs.sequence) return "the sequence number, after an earlier call that differed";
+  if (a.collective != b.collective) return "the collective";
+  if (a.type != b.type) return "datatype";
+  if (ours.bytes != theirs.bytes) return "count";
+  if (a.op != b.op) return "op";
+  if (a.root != b.root) return "root";
+  return "the algorithm, which NCCL_ALGO steers";
+}
+
+}  // namespace
+
+link::CallId identify(const Call& call, schedule::Algorithm algorithm) {
+  const bool pair = schedule::is_point_to_point(call.collective);
+  const Arguments arguments{static_cast<uint32_t>(pair ? Collective::send : call.collective),
+                            static_cast<uint32_t>(algorithm), static_cast<uint32_t>(call.op),
+                            static_cast<uint32_t>(call.type), pair ? 0 : static_cast<uint32_t>(call.root)};
+  return {.arguments = std::bit_cast<uint32_t>(arguments), .bytes = call.bytes()};
+}
+
+std::string describe(const link::CallId& call) {
+  using enum Collective;
+  const Arguments arguments = unpack(call);
+  const auto collective = static_cast<Collective>(arguments.collective);
+  const std::string name = look_up(schedule::kCollectiveNames, arguments.collective);
+  if (collective == barrier) return name;
+  const ElementType type = look_up(kElementTypes, arguments.type);
+  std::string text = fmt::format("{}(count {}, {}", name, call.bytes / type.bytes, type.name);
+  if (schedule::reduces(collective)) text += fmt::format(", {}", look_up(kOperatorNames, arguments.op));
+  if (collective == broadcast || collective == reduce || collective == gather || collective == scatter) {
+    text += fmt::format(", root {}", static_cast<uint32_t>(arguments.root));
+  }
+  return text + ")";
+}
+
+void expect_same_call(std::string_view communicator, RanksCall ours, RanksCall theirs) {
+  if (ours.call.sequence == theirs.call.sequence && ours.call.bytes == theirs.call.bytes &&
+      significant_arguments(ours.call) == significant_arguments(theirs.call)) {
+    return;
+  }
+  const char* field = differing_field(ours.call, theirs.call);
+  if (Arguments arguments = unpack(ours.call);
+      arguments.collective == static_cast<uint32_t>(Collective::send)) {
+    arguments.collective = static_cast<uint32_t>(Collective::recv);
+    ours.call.arguments = std::bit_cast<uint32_t>(arguments);
+  }
+  fail(ncclInvalidUsage,
+       "ranks of communicator {} disagree on {}: call {} of rank {} is {}, and call {} of rank {} is {}",
+       communicator, field, ours.call.sequence, ours.rank, describe(ours.call), theirs.call.sequence,
+       theirs.rank, describe(theirs.call));
+}
+
+void CallHistory::record(uint64_t sequence, const link::CallId& call) {
+  constexpr uint64_t kOddMixer = 0x9e37'79b9'7f4a'7c15;
+  digest_ = (std::rotl(digest_, 29) ^ significant_arguments(call)) * kOddMixer;
+  digest_ = (std::rotl(digest_, 29) ^ call.bytes) * kOddMixer;
+  Slot& slot = slots_[sequence % slots_.size()];
+  slot.successor.store(0, std::memory_order_relaxed);
+  slot.arguments.store(call.arguments, std::memory_order_release);
+  slot.bytes.store(call.bytes, std::memory_order_release);
+  slot.digest.store(digest_, std::memory_order_release);
+  slot.successor.store(sequence + 1, std::memory_order_release);
+}
+
+std::optional<CallHistory::Entry> CallHistory::find(uint64_t sequence) const {
+  const Slot& slot = slots_[sequence % slots_.size()];
+  if (slot.successor != sequence + 1) return std::nullopt;
+  const Entry entry{sequence, {static_cast<uint32_t>(sequence), slot.arguments, slot.bytes}, slot.digest};
+  return slot.successor == sequence + 1 ? std::optional(entry) : std::nullopt;
+}
+
+}  // namespace weft::host

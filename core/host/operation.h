@@ -1,0 +1,69 @@
+#pragma once
+
+#include "base/waiter.h"
+#include "host/call.h"
+#include "host/engine.h"
+
+namespace weft::host {
+
+// A call on its way through its schedule. It can be resumed, on any thread, and never waits.
+class Operation {
+ public:
+  // Chooses the schedule, and changes nothing yet. The call must outlive the operation.
+  // A send to oneself stands for its receive too, and has that one's buffer as its output.
+  Operation(Engine& engine, const Call& call);
+
+  // Takes the next place in its queue. From now on it must be run to its end.
+  void issue();
+
+  // Goes as far as it can, and returns whether that was anywhere. An error fails the communicator and ends
+  // the operation. An impatient send stops holding back for its partner.
+  bool advance(bool patient) noexcept;
+
+  bool has_ended() const { return state_ >= State::completed; }
+  bool has_failed() const { return state_ == State::failed; }
+  const Error& error() const { return engine_->failure_.error(); }
+
+  // Before a sleep. Fails the operation if it has waited for too long.
+  Waiter::Wake prepare_to_sleep(Clock::duration waited) noexcept;
+
+  Engine& engine() const { return *engine_; }
+  bool is_point_to_point() const { return lane_ == link::Lane::point_to_point; }
+
+  // Lets a long send and a long receive with the same peer go in step, each slot being read and refilled at
+  // once. Neither depends on the other.
+  bool wants_partner() const { return is_point_to_point() && extent_.rounds > 1 && partner_ == nullptr; }
+  bool try_partner(Operation& other);
+
+ private:
+  enum class State : uint8_t { queued, running, completed, failed };
+
+  void prepare_reduction(const Call& call);
+  bool try_step();
+  bool holds_back(bool patient);
+  void next_step();
+  bool settle();
+  void complete();
+  void give_up(const Error& error) noexcept;
+  bool has_steps() const { return at_.round < extent_.rounds; }
+  Mover& mover() const { return engine_->movers_[static_cast<size_t>(lane_)]; }
+  template <typename Visit>
+  void for_each_unsettled(Visit visit);
+
+  Engine* engine_;
+  const Call* call_;
+  Queue* queue_;
+  uint64_t sequence_ = 0;
+  State state_ = State::queued;
+  link::Lane lane_;
+  bool paced_ = true;
+  int obstacle_ = 0;
+  Operation* partner_ = nullptr;
+  schedule::Shape shape_;
+  schedule::Extent extent_;
+  schedule::Index at_;
+  schedule::Step step_;
+  Task task_;
+};
+
+}  // namespace weft::host

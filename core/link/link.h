@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "base/element.h"
+#include "base/waiter.h"
+
+namespace weft::link {
+
+// Collectives and point-to-point calls have a link each, so that neither can hold up the other.
+enum class Lane : uint8_t { collective, point_to_point };
+inline constexpr int kLanes = 2;
+
+// Says which call a message belongs to. The receiver compares it with its own.
+struct CallId {
+  uint32_t sequence = 0;
+  uint32_t arguments = 0;  // Collective, algorithm, type, operator and root.
+  uint64_t bytes = 0;
+
+  bool operator==(const CallId&) const = default;
+};
+
+struct Header {
+  CallId call;
+  Scalar scale{};  // In a scaled sum, what the receiver multiplies this message by.
+};
+
+struct Incoming {
+  const Header* header = nullptr;   // Null if nothing has come.
+  const std::byte* data = nullptr;  // Null for a loan that must be fetched.
+};
+
+// Where a peer can read a message that is not copied for it.
+struct Loan {
+  uint64_t region = 0;   // One that the peer has mapped, or 0 for the lender's address space.
+  uint64_t address = 0;  // Within that.
+};
+
+// An ordered stream of messages each way between two ranks, which holds at least schedule::kLinkDepth of
+// them. Nothing blocks. Both ends know a message's size from their schedules. One thread uses a link at a
+// time.
+class Link {
+ public:
+  virtual ~Link() = default;
+
+  // The oldest message, which stays until it is consumed.
+  virtual Incoming peek(size_t bytes) = 0;
+  virtual void consume() = 0;
+
+  // Room for the next message, or null if the link is full. Asking again gives room for the same message.
+  virtual std::byte* claim(size_t bytes) = 0;
+
+  // Sends what was written to the room. Returns whether the link is settled.
+  virtual bool post(const Header& header, size_t bytes) = 0;
+
+  // Moves posted messages along. True once none of them needs this rank or its memory any more.
+  virtual bool settle() = 0;
+
+  // Asks the peer to ring the doorbell at its next move.
+  virtual Waiter::Wake ask_to_be_woken() { return Waiter::Wake::polled; }
+
+  // Like claim, but the room is the peeked message itself, whose lines the reader is about to have in its
+  // cache. Null if that cannot be. Consume before posting.
+  virtual std::byte* claim_peeked() { return nullptr; }
+
+  virtual bool takes_loans() const { return false; }
+
+  // After claim(0), in place of post: `data` must stay as it is until the link is settled or abandoned.
+  virtual void lend(const Header& /*header*/, std::span<const std::byte> /*data*/, Loan /*loan*/) {}
+
+  // Copies a peeked message without data. If that is forbidden it returns false, and the message comes again.
+  virtual bool fetch(std::span<std::byte> /*destination*/) { return false; }
+
+  // Takes back all loans: the peer fails rather than use what it reads from now on.
+  virtual void abandon() noexcept {}
+};
+
+}  // namespace weft::link

@@ -1,0 +1,129 @@
+#include "link/links.h"
+
+#include "base/log.h"
+
+namespace weft::link {
+
+using bootstrap::ControlLock;
+using bootstrap::Kind;
+using bootstrap::Message;
+
+Links::Links(bootstrap::Mesh& mesh, int rank, size_t message_bytes, NetOrReason net)
+    : mesh_(mesh),
+      rank_(rank),
+      message_bytes_(message_bytes),
+      entries_(mesh.roster().size() * kLanes),
+      regions_(mesh) {
+  if (auto* plugin = std::get_if<std::unique_ptr<plugin::Net>>(&net)) {
+    net_route_.emplace(std::move(*plugin), mesh, rank, message_bytes,
+                       [this](LinkKey key, Link* link) { publish(key, link); });
+  } else {
+    why_no_net_ = std::get<Error>(net);
+  }
+}
+
+void Links::fail_all(const Error& error) noexcept {
+  const ControlLock lock;
+  mesh_.fail_all(error);
+}
+
+void Links::request(LinkKey key) {
+  const ControlLock lock;
+  begin(key);
+}
+
+// Either rank may begin. The lower one makes the memory, so that they cannot both do so.
+void Links::begin(LinkKey key) {
+  if (entry(key).begun.exchange(true)) return;
+  const bootstrap::Card& ours = mesh_.roster()[rank_];
+  const bootstrap::Card& theirs = mesh_.roster()[key.peer];
+  if (ours.placement.host != theirs.placement.host || !ours.shares_memory || !theirs.shares_memory) {
+    net_route(key.peer).begin(key);
+  } else if (rank_ < key.peer) {
+    offer_memory(key);
+  } else {
+    mesh_.send(key.peer, Message(Kind::link_wanted, key.lane));
+  }
+}
+
+void Links::offer_memory(LinkKey key) {
+  std::optional<Message> offer;
+  try {
+    const size_t bytes = ShmLink::bytes_needed(message_bytes_);
+    const Fd shareable = make_shareable_memory("weft-link", bytes);
+    auto memory = std::make_shared<const Mapping>(shareable, bytes);
+    ShmLink::place(*memory, message_bytes_,
+                   {mesh_.roster()[rank_].placement.numa_node, mesh_.roster()[key.peer].placement.numa_node});
+    offer =
+        Message(Kind::shm_offer, key.lane).attach(Doorbell::of_this_process().shareable()).attach(shareable);
+    offered_[key] = std::move(memory);
+  } catch (const Error& error) {
+    return fall_back(key, error);
+  }
+  mesh_.send(key.peer, std::move(*offer));
+}
+
+void Links::accept_memory(LinkKey key, const Message& offer) {
+  entry(key).begun = true;
+  try {
+    Message answer = Message(Kind::shm_accept, key.lane).attach(Doorbell::of_this_process().shareable());
+    finish_shm(key,
+               std::make_shared<const Mapping>(offer.descriptor(1), ShmLink::bytes_needed(message_bytes_)),
+               offer);
+    mesh_.send(key.peer, std::move(answer));
+  } catch (const Error& error) {
+    return fall_back(key, error);
+  }
+  publish(key, shm_links_.back().get());
+}
+
+void Links::finish_shm(LinkKey key, std::shared_ptr<const Mapping> memory, const Message& from_peer) {
+  std::shared_ptr<const Doorbell>& doorbell = doorbells_[key.peer];
+  if (!doorbell) doorbell = std::make_shared<const Doorbell>(from_peer.descriptor(0));
+  ShmLink::Peer peer{describe(key.peer), from_peer.sender_pid(), doorbell,
+                     [this, key](uint64_t region) { return regions_.find_peers(key.peer, region); }};
+  log::info(NCCL_SHM, "rank {} links to {} through shared memory", rank_, peer.name);
+  shm_links_.push_back(std::make_unique<ShmLink>(std::move(memory), message_bytes_, rank_ < key.peer ? 0 : 1,
+                                                 std::move(peer)));
+}
+
+void Links::fall_back(LinkKey key, const Error& reason) {
+  log::info(NCCL_SHM, "rank {} cannot share memory with {}: {}", rank_, describe(key.peer), reason.what());
+  net_route(key.peer).begin(key);
+}
+
+NetRoute& Links::net_route(int peer) {
+  if (!net_route_)
+    fail(why_no_net_->code(), "rank {} needs a net plugin to reach {}: {}", rank_, describe(peer),
+         why_no_net_->what());
+  return *net_route_;
+}
+
+void Links::publish(LinkKey key, Link* link) {
+  entry(key).link.store(link, std::memory_order_release);
+  Doorbell::of_this_process().ring();
+}
+
+void Links::on_message(int peer, Message& message) {
+  const Kind kind = message.kind();
+  if (kind == Kind::region_offer || kind == Kind::region_accept || kind == Kind::region_withdrawn) {
+    return regions_.on_message(peer, message);
+  }
+  const LinkKey key{peer, message.take<bool>() ? Lane::point_to_point : Lane::collective};
+  if (kind == Kind::link_wanted) {
+    begin(key);
+  } else if (kind == Kind::shm_offer) {
+    accept_memory(key, message);
+  } else if (kind == Kind::shm_accept) {
+    finish_shm(key, offered_.at(key), message);
+    offered_.erase(key);
+    publish(key, shm_links_.back().get());
+  } else if (kind == Kind::net_handle || kind == Kind::net_connecting) {
+    // A handle in answer to an offer of memory declines it.
+    entry(key).begun = true;
+    offered_.erase(key);
+    net_route(peer).on_message(key, message);
+  }
+}
+
+}  // namespace weft::link

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "bootstrap/mesh.h"
+#include "link/net_route.h"
+#include "link/regions.h"
+#include "link/shm_link.h"
+
+namespace weft::link {
+
+// A net plugin, or why there is none, which matters only if some link turns out to need it.
+using NetOrReason = std::variant<std::unique_ptr<plugin::Net>, Error>;
+
+// A communicator's links. Each is made on first use, by the first route that works: shared memory, then the
+// net.
+class Links {
+ public:
+  // Construction and on_message require the control lock; nothing else may hold it.
+  Links(bootstrap::Mesh& mesh, int rank, size_t message_bytes, NetOrReason net);
+  void on_message(int peer, bootstrap::Message& message);
+
+  // Null while the link is being made. The doorbell rings when it is ready.
+  Link* find(int peer, Lane lane) {
+    const Entry& known = entry({peer, lane});
+    Link* link = known.link.load(std::memory_order_acquire);
+    if (link == nullptr && !known.begun.load(std::memory_order_relaxed)) [[unlikely]] {
+      request({peer, lane});
+    }
+    return link;
+  }
+
+  Regions& regions() { return regions_; }
+  std::string describe(int peer) const { return mesh_.describe(peer); }
+  void fail_all(const Error& error) noexcept;
+
+ private:
+  struct Entry {
+    std::atomic<Link*> link = nullptr;
+    std::atomic<bool> begun = false;
+  };
+
+  Entry& entry(LinkKey key) { return entries_[key.peer * kLanes + static_cast<int>(key.lane)]; }
+  void request(LinkKey key);
+  void begin(LinkKey key);
+  void offer_memory(LinkKey key);
+  void accept_memory(LinkKey key, const bootstrap::Message& offer);
+  void finish_shm(LinkKey key, std::shared_ptr<const Mapping> memory, const bootstrap::Message& from_peer);
+  void fall_back(LinkKey key, const Error& reason);
+  NetRoute& net_route(int peer);
+  void publish(LinkKey key, Link* link);
+
+  bootstrap::Mesh& mesh_;
+  int rank_;
+  size_t message_bytes_;
+  std::vector<Entry> entries_;
+  Regions regions_;
+  std::map<LinkKey, std::shared_ptr<const Mapping>> offered_;
+  std::map<int, std::shared_ptr<const Doorbell>> doorbells_;
+  std::vector<std::unique_ptr<ShmLink>> shm_links_;
+  std::optional<Error> why_no_net_;
+  std::optional<NetRoute> net_route_;
+};
+
+}  // namespace weft::link

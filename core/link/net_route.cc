@@ -1,0 +1,121 @@
+#include "link/net_route.h"
+
+#include "base/log.h"
+
+namespace weft::link {
+namespace {
+
+using bootstrap::ControlLock;
+using bootstrap::Kind;
+using bootstrap::Message;
+
+// Short enough for an abort, which must return within a second.
+constexpr std::chrono::milliseconds kTimeToClose{500};
+
+}  // namespace
+
+// Steps run on the service thread, which holds the control lock only between plugin calls.
+struct NetRoute::Setup {
+  bool step() noexcept {
+    try {
+      return advance();
+    } catch (const std::exception&) {
+      const Error error = current_error();
+      with_route([&] {
+        const std::string peer = route->mesh_.describe(key.peer);
+        route->mesh_.fail_all({error.code(), fmt::format("cannot link to {}: {}", peer, error.what())});
+      });
+      return true;
+    }
+  }
+
+  bool advance() {
+    bool may_connect = false;
+    bool may_accept = false;
+    const bool wanted = with_route([&] {
+      may_connect = peers_handle.has_value();
+      may_accept = peer_is_connecting;
+    });
+    if (!wanted) return true;
+    if (!std::exchange(listening, true)) send(Message(Kind::net_handle, key.lane, link->listen()));
+    const bool connected = may_connect && link->connect(*peers_handle);
+    // Some plugins' accept blocks until the peer connects, so it waits for word that the peer has begun.
+    if (may_connect && !std::exchange(connecting, true)) send(Message(Kind::net_connecting, key.lane));
+    const bool accepted = may_accept && connecting && link->accept();
+    if (!connected || !accepted) return false;
+    with_route([&] { route->publish_(key, link.get()); });
+    return true;
+  }
+
+  void send(Message message) {
+    with_route([&] { route->mesh_.send(key.peer, std::move(message)); });
+  }
+
+  template <typename Action>
+  bool with_route(Action action) {
+    const ControlLock lock;
+    if (route != nullptr) action();
+    return route != nullptr;
+  }
+
+  LinkKey key;
+  std::unique_ptr<NetLink> link;
+  NetRoute* route;  // Null once the communicator has gone.
+  std::optional<plugin::NetHandle> peers_handle;
+  bool peer_is_connecting = false;
+  bool listening = false;
+  bool connecting = false;
+};
+
+NetRoute::NetRoute(std::unique_ptr<plugin::Net> net, bootstrap::Mesh& mesh, int rank, size_t message_bytes,
+                   Publish publish)
+    : mesh_(mesh), rank_(rank), message_bytes_(message_bytes), publish_(std::move(publish)) {
+  auto done = std::make_shared<std::promise<void>>();
+  finalized_ = done->get_future();
+  net_.reset(net.release(), [done](plugin::Net* last) {
+    delete last;
+    done->set_value();
+  });
+}
+
+NetRoute::~NetRoute() {
+  if (!service_) return;
+  {
+    const ControlLock lock;
+    for (const auto& [key, setup] : setups_) setup->route = nullptr;
+  }
+  try {
+    const std::string name = net_->name();
+    service_->post([net = std::move(net_), setups = std::move(setups_)] { return true; });
+    if (finalized_.wait_for(kTimeToClose) == std::future_status::ready) return;
+    service_->mark_stuck();
+    log::warn("net plugin {} is stuck in a call; rank {}'s connections stay open until it returns", name,
+              rank_);
+  } catch (const std::exception&) {
+    report(current_error());
+  }
+}
+
+void NetRoute::begin(LinkKey key) {
+  if (setups_.contains(key)) return;
+  if (!service_) service_ = ServiceThread::acquire();
+  const std::string peer = mesh_.describe(key.peer);
+  log::info(NCCL_NET, "rank {} links to {} through {}", rank_, peer, net_->name());
+  auto setup = std::make_shared<Setup>(
+      Setup{key, std::make_unique<NetLink>(net_, message_bytes_, rank_, key.peer, peer), this});
+  setups_.emplace(key, setup);
+  service_->post([setup = std::move(setup)] { return setup->step(); });
+}
+
+void NetRoute::on_message(LinkKey key, Message& message) {
+  begin(key);
+  Setup& setup = *setups_.at(key);
+  if (message.kind() == Kind::net_connecting) {
+    setup.peer_is_connecting = true;
+  } else if (!setup.peers_handle) {
+    setup.peers_handle = message.take<plugin::NetHandle>();
+  }
+  service_->nudge();
+}
+
+}  // namespace weft::link

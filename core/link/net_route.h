@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <future>
+#include <map>
+#include <memory>
+
+#include "bootstrap/mesh.h"
+#include "link/net_link.h"
+#include "link/service_thread.h"
+
+namespace weft::link {
+
+// Names a link within a communicator.
+struct LinkKey {
+  int peer;
+  Lane lane;
+
+  auto operator<=>(const LinkKey&) const = default;
+};
+
+// Makes and owns a communicator's net links. Requires the control lock, except for destruction.
+class NetRoute {
+ public:
+  using Publish = std::function<void(LinkKey, Link*)>;
+
+  NetRoute(std::unique_ptr<plugin::Net> net, bootstrap::Mesh& mesh, int rank, size_t message_bytes,
+           Publish publish);
+  NetRoute(const NetRoute&) = delete;
+
+  // Closes the links and finalizes the plugin. If the plugin blocks for too long, it is left to it.
+  ~NetRoute();
+
+  // Does nothing if the set-up has begun. The peer begins too, when it gets this rank's handle.
+  void begin(LinkKey key);
+  void on_message(LinkKey key, bootstrap::Message& message);
+
+ private:
+  struct Setup;
+
+  bootstrap::Mesh& mesh_;
+  int rank_;
+  size_t message_bytes_;
+  Publish publish_;
+  std::shared_ptr<plugin::Net> net_;
+  std::future<void> finalized_;
+  std::map<LinkKey, std::shared_ptr<Setup>> setups_;
+  std::shared_ptr<ServiceThread> service_;
+};
+
+}  // namespace weft::link

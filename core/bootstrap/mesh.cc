@@ -89,9 +89,11 @@ void Mesh::await_neighbours(Clock::time_point now) {
            roster_[neighbour].address.text());
     }
   }
-  if (!all_heard) return;
-  connected_ = true;
-  delegate_.on_connected();
+  if (all_heard) complete_init();
+}
+
+void Mesh::complete_init() {
+  if (!std::exchange(connected_, true)) delegate_.on_connected();
 }
 
 Channel& Mesh::dial(int peer) {
@@ -144,12 +146,14 @@ void Mesh::on_message(Channel& channel, Message& message) {
     Peer& peer = peers_[rank];
     peer.heard = true;
     if (peer.channel == nullptr) peer.channel = &channel;
-    if (told_) channel.send(failure_message(*told_));
+    if (told_) channel.send(told_->copy());
     return;
   }
   if (channel.rank < 0 || failure_.raised()) return;
   if (message.kind() == Kind::failure) {
     const Error error = take_error(message);
+    // What befell a rank after its init is no failure of ours, however slow we are.
+    if (message.take<bool>()) complete_init();
     return spread(error, error);
   }
   if (message.kind() == Kind::goodbye && std::exchange(peers_[channel.rank].said_goodbye, true)) return;
@@ -163,7 +167,10 @@ void Mesh::on_lost(Channel& channel, const std::string& reason) {
   // A goodbye may still be on its way over a second connection.
   const auto is_second = [&](const Channel& other) { return other.rank == channel.rank && other.is_open(); };
   if (peer.said_goodbye || std::any_of(channels_.begin(), channels_.end(), is_second)) return;
-  if (peer.heard) fail(ncclRemoteError, "{} has died or is cut off: {}", describe(channel.rank), reason);
+  if (peer.heard) {
+    complete_init();
+    fail(ncclRemoteError, "{} has died or is cut off: {}", describe(channel.rank), reason);
+  }
   fail(ncclRemoteError, "{} has left or died, or cannot be reached at {}: {}", describe(channel.rank),
        roster_[channel.rank].address.text(), reason);
 }
@@ -184,9 +191,10 @@ void Mesh::fail_all(const Error& error) noexcept {
 void Mesh::spread(const Error& ours, const Error& theirs) {
   if (failure_.raised()) return;
   // The others first: once the failure is raised, this process may end at any moment.
-  told_ = theirs;
+  told_ = failure_message(theirs);
+  told_->put(connected_);
   for (Channel& channel : channels_) {
-    if (channel.rank >= 0) channel.send(failure_message(theirs));
+    if (channel.rank >= 0) channel.send(told_->copy());
   }
   failure_.raise(ours);
 }

@@ -61,6 +61,7 @@ class Mesh final : public LoopClient, Channel::Owner {
   void accept() noexcept;
   void begin(Rendezvous::Outcome outcome, Clock::time_point now);
   void await_neighbours(Clock::time_point now);
+  void complete_init();
   Channel& dial(int peer);
   void spread(const Error& ours, const Error& theirs);
 
@@ -74,7 +75,7 @@ class Mesh final : public LoopClient, Channel::Owner {
   std::vector<int> neighbours_;
   bool connected_ = false;
   bool left_ = false;
-  std::optional<Error> told_;  // The failure as the other ranks are to hear it.
+  std::optional<Message> told_;  // The failure as the other ranks are to hear it.
   std::unordered_map<int, Peer> peers_;
   std::list<WatchedSocket> listeners_;
   std::list<Channel> channels_;

@@ -1,8 +1,13 @@
 weft_test(api
   SOURCES bad_input_test.cc collectives_test.cc failures_test.cc groups_test.cc life_cycle_test.cc
-          streams_test.cc
+          streams_test.cc surroundings_test.cc
   USES weft_test_support)
-add_dependencies(api_test nccl-net-socket)
+add_library(awkward_net MODULE awkward_net.cc)
+target_link_libraries(awkward_net PRIVATE weft_sdk ${CMAKE_DL_LIBS})
+target_compile_definitions(awkward_net PRIVATE SOCKET_PLUGIN="$<TARGET_FILE:nccl-net-socket>")
+set_target_properties(awkward_net PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set_source_files_properties(surroundings_test.cc PROPERTIES COMPILE_DEFINITIONS AWKWARD_NET="$<TARGET_FILE:awkward_net>")
+add_dependencies(api_test nccl-net-socket awkward_net)
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 function(isolated_test name mount_options test)

@@ -1,0 +1,104 @@
+// What a job meets from outside: other people's plugins, stray callers, and programs that just exit.
+#include <arpa/inet.h>
+#include <gmock/gmock.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "support/driver.h"
+#include "support/process.h"
+#include "support/results.h"
+
+namespace weft::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+TEST(OtherNetPlugin, MayDeferRequestsBlockInAcceptAndOmitSizes) {
+  run({.ranks = 3,
+       .route = Route::sockets,
+       .settings = {{"NCCL_NET_PLUGIN", AWKWARD_NET}, {"NCCL_NET", "awkward"}}},
+      [](Rank& me) {
+        check_every_collective(me, {1, 300'000});
+      });
+}
+
+TEST(OtherNetPlugin, ThatNeverClosesIsNamedAndLeftBehind) {
+  run({.route = Route::sockets,
+       .settings = {{"NCCL_NET_PLUGIN", AWKWARD_NET}, {"AWKWARD_NEVER_CLOSES", "1"}}},
+      [](Rank& me) {
+        check(me);
+        testing::internal::CaptureStderr();
+        me.abort();
+        EXPECT_THAT(testing::internal::GetCapturedStderr(), testing::HasSubstr("Awkward is stuck"));
+      });
+}
+
+TEST(OtherNetPlugin, ThatOneRankLacksFailsInitOnAll) {
+  launch({.ranks = 3,
+          .prepare = [](int rank) { setenv("NCCL_NET_PLUGIN", rank == 1 ? "absent" : AWKWARD_NET, 1); }},
+         [](Rank& me) {
+           EXPECT_ERROR(ncclCommInitRank(&me.comm, me.size, me.share_id(), me.rank), ncclInvalidUsage,
+                        "rank 1", "absent");
+         });
+}
+
+TEST(Settings, ThatShapeMessagesMustAgree) {
+  for (const char* name : {"NCCL_BUFFSIZE", "WEFT_DETERMINISTIC"}) {
+    const auto set_on_rank_1 = [&](int rank) {
+      if (rank == 1) setenv(name, name[0] == 'N' ? "8K" : "1", 1);
+    };
+    launch({.prepare = set_on_rank_1}, [&](Rank& me) {
+      EXPECT_ERROR(ncclCommInitRank(&me.comm, me.size, me.share_id(), me.rank), ncclInvalidUsage, name);
+    });
+  }
+}
+
+int call_and_say(const std::string& loopback_address, const std::string& words) {
+  const auto port = static_cast<uint16_t>(std::stoi(loopback_address.substr(loopback_address.find(':') + 1)));
+  const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+  int caller = -1;
+  EXPECT_TRUE(eventually([&] {
+    if (caller >= 0) close(caller);
+    caller = socket(AF_INET, SOCK_STREAM, 0);
+    return connect(caller, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
+  }));
+  EXPECT_EQ(send(caller, words.data(), words.size(), MSG_NOSIGNAL), words.size());
+  return caller;
+}
+
+TEST(StrayCallers, AtTheRendezvousDoNotKeepRanksOut) {
+  const std::string address = free_loopback_address();
+  launch({.settings = {{"NCCL_COMM_ID", address.c_str()}, {"WEFT_JOB_SECRET", "ours"}}}, [&](Rank& me) {
+    const std::string greeting = std::string("weft\1\0\0\0", 8) + std::string(32, 'n');
+    std::vector<int> strays;
+    for (const std::string& words :
+         {std::string(), std::string("we"), std::string(100, '\xff'), greeting + std::string(100, '\xff')}) {
+      if (me.rank == 1) strays.push_back(call_and_say(address, words));
+    }
+    ncclUniqueId id;
+    ASSERT_OK(ncclGetUniqueId(&id));
+    ASSERT_OK(ncclCommInitRank(&me.comm, me.size, id, me.rank));
+    check(me);
+    me.destroy();
+    for (const int stray : strays) close(stray);
+  });
+}
+
+TEST(ExitingRank, HasLeftRatherThanDied) {
+  for (const Route route : {Route::shared_memory, Route::sockets}) {
+    launch({.ranks = 3, .route = route}, [](Rank& me) {
+      me.comm = me.connect().comm;
+      if (me.rank != 2) std::this_thread::sleep_for(300ms);
+      check(me, {.kind = Kind::broadcast, .count = 5, .root = 2});
+      if (me.rank == 2) return;  // Its process ends with the communicator alive.
+      me.meet();
+      EXPECT_ERROR(Operation(me, {}).issue(), ncclRemoteError, "rank 2", "exited");
+      me.destroy();
+    });
+  }
+}
+
+}  // namespace
+}  // namespace weft::test

@@ -23,7 +23,7 @@ struct alignas(64) Tile {
 struct Column {
   const char* title;
   Combine combine;
-  size_t sources;
+  uint8_t sources;
   uint32_t divisor = 1;
 };
 

@@ -20,20 +20,13 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::host::HWY_NAMESPACE {
 namespace {
 
-template <typename Codec, typename AverageCodec = Codec>
-void sum(const Fold& fold) {
-  if (fold.divisor != 1) return fold_range<Accumulate<AverageCodec, Combine::sum, true>>(fold);
-  if (fold.sources.size() == 2) return fold_range<PairSum<Codec>>(fold);
-  fold_range<Accumulate<Codec, Combine::sum>>(fold);
-}
-
 // In the order of Combine.
 using Kernels = std::array<FoldKernel, 5>;
 
 // Signed integers share the unsigned kernels wherever wrapping makes them alike.
 template <typename T, typename Unsigned = Integer<hwy::MakeUnsigned<T>>>
 constexpr Kernels kIntegerKernels{
-    sum<Unsigned, Integer<T>>,
+    fold_sum<Unsigned, Integer<T>>,
     fold_range<Accumulate<Unsigned, Combine::product>>,
     fold_range<Accumulate<Integer<T>, Combine::max>>,
     fold_range<Accumulate<Integer<T>, Combine::min>>,
@@ -42,7 +35,7 @@ constexpr Kernels kIntegerKernels{
 
 template <typename Codec, typename SumCodec = Codec>
 constexpr Kernels kFloatKernels{
-    sum<SumCodec>,
+    fold_sum<SumCodec>,
     fold_range<Accumulate<Codec, Combine::product>>,
     fold_range<Accumulate<Ordered<Codec, true>, Combine::max>>,
     fold_range<Accumulate<Ordered<Codec, false>, Combine::min>>,

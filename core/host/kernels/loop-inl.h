@@ -162,6 +162,13 @@ void fold_range(const Fold& fold) {
   fold_bulk<Method>(fold, at, at + bytes);
 }
 
+template <typename Codec, typename AverageCodec = Codec>
+void fold_sum(const Fold& fold) {
+  if (fold.divisor != 1) return fold_range<Accumulate<AverageCodec, Combine::sum, true>>(fold);
+  if (fold.sources.size() == 2) return fold_range<PairSum<Codec>>(fold);
+  fold_range<Accumulate<Codec, Combine::sum>>(fold);
+}
+
 }  // namespace weft::host::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

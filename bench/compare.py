@@ -67,13 +67,18 @@ def environment(crowded: bool) -> dict[str, str]:
     return settings | dict(os.environ)
 
 
-def build(compiler: str, env: dict[str, str]) -> str:
+def build(prefix: Path | None, env: dict[str, str]) -> str:
+    compiler = find_program("mpicxx", prefix)
     OUTPUT.mkdir(parents=True, exist_ok=True)
     program = str(OUTPUT / "side_by_side")
     source = [str(ROOT / "bench/side_by_side.cc"), f"-I{ROOT}/sdk/include"]
-    weft = [f"-L{LIBRARIES}", "-lweft", f"-Wl,-rpath,{LIBRARIES}"]
+    libraries = [f"-L{LIBRARIES}", "-lweft", f"-Wl,-rpath,{LIBRARIES}"]
+    if prefix:  # Not every mpicxx records where its library is.
+        libraries.append(f"-Wl,-rpath,{prefix.resolve()}/lib")
     if (
-        subprocess.run([compiler, "-std=c++20", "-O3", *source, *weft, "-o", program], env=env).returncode
+        subprocess.run(
+            [compiler, "-std=c++20", "-O3", *source, *libraries, "-o", program], env=env
+        ).returncode
         != 0
     ):
         sys.exit(f"{compiler} could not build the comparison")
@@ -117,7 +122,7 @@ def main() -> None:
     env = environment(crowded=arguments.ranks > len(cpus))
     buffers = "registered" if arguments.registered else "heap"
     launcher = [find_program("mpiexec", arguments.mpi), "-n", str(arguments.ranks)]
-    program = [build(find_program("mpicxx", arguments.mpi), env), buffers, str(arguments.rounds)]
+    program = [build(arguments.mpi, env), buffers, str(arguments.rounds)]
     command = [*isolation(), *launcher, *program, *map(str, cpus)]
     with subprocess.Popen(
         command, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True

@@ -17,9 +17,9 @@ def draw(cells: list[Cell], title: str, setting: str, paths: list[Path]) -> None
     doublings = [[math.log2(speedups[operation, size]) for size in sizes] for operation in operations]
 
     figure = Figure(figsize=(8.5, 4), layout="constrained")
-    figure.suptitle(title, fontweight="bold")
     axes = figure.subplots()
-    axes.set_title(summary(cells), fontsize=10.5)
+    axes.set_title(title, fontweight="bold", pad=24)
+    axes.text(0.5, 1.03, summary(cells), ha="center", transform=axes.transAxes)
     axes.pcolormesh(doublings, cmap="RdBu", vmin=-FULL_COLOUR, vmax=FULL_COLOUR, edgecolors="white", lw=2)
     for y, row in enumerate(doublings):
         for x, value in enumerate(row):

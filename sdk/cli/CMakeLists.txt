@@ -12,6 +12,7 @@ target_link_libraries(weft_cli PRIVATE weft weft_base weft_kernels weft_plugin
                                        CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::hwloc PkgConfig::sodium)
 set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
                                           INSTALL_RPATH $ORIGIN/../lib)
+weft_compile_as_one(weft_cli)
 add_dependencies(weft_cli nccl-net-socket)
 install(TARGETS weft_cli RUNTIME DESTINATION bin)
 

@@ -61,7 +61,7 @@ TEST_F(Bench, KeepsItsValuesExactAtAnyRankCountAndInAnySchedule) {
 TEST_F(Bench, PrintsTheColumnsOfNcclTests) {
   EXPECT_THAT(expect_right("weft bench reduce --ranks 2 -b 1K -e 1K -d bf16 -o max -r 1 --registered"),
               ElementsAre(ElementsAre("1024", "512", "bfloat16", "max", "1", _, _, _, "0", _, _, _, "0")));
-  EXPECT_THAT(expect_right("weft bench alltoall --ranks 2 -b 1K -e 1K"),
+  EXPECT_THAT(expect_right("weft bench alltoallv --ranks 2 -b 1K -e 1K"),
               ElementsAre(ElementsAre("1024", "128", "float", "none", "-1", _, _, _, "0", "N/A", _, _, _)));
   EXPECT_THAT(table(shell("weft bench all_gather --ranks 2 -e 8 -c 0")),
               ElementsAre(ElementsAre("8", "1", "float", "none", "-1", _, _, _, "N/A", _, _, _, "N/A")));

@@ -99,7 +99,7 @@ constexpr Collective kCollectives[] = {
      .call = [](const Call& c) {
        return ncclReduceScatter(c.input, c.output, c.count, c.type, c.op, c.comm, nullptr);
      }},
-    {.names = {"alltoall"}, .block_per_rank = true, .has_in_place = false, .bus_factor = all_but_own_block,
+    {.names = {"alltoall"}, .block_per_rank = true, .bus_factor = all_but_own_block,
      .layout = exchanged,
      .call = [](const Call& c) { return ncclAlltoAll(c.input, c.output, c.count, c.type, c.comm, nullptr); }},
     {.names = {"alltoallv"}, .block_per_rank = true, .has_in_place = false, .bus_factor = all_but_own_block,

@@ -36,8 +36,8 @@ bool overflows(size_t count, size_t factor) {
   return __builtin_mul_overflow(count, factor, &product);
 }
 
-void check_buffer(const Request& request, const Signature& signature, const void* buffer, const char* name,
-                  Size size) {
+[[gnu::always_inline]] inline void check_buffer(const Request& request, const Signature& signature,
+                                                const void* buffer, const char* name, Size size) {
   const host::Call& call = request.call;
   const bool only_root = size == Size::one_at_root || size == Size::all_at_root;
   // Every rank judges the count alike, so that none is left waiting for one that refused it.
@@ -56,8 +56,12 @@ void check_buffer(const Request& request, const Signature& signature, const void
                                               ncclComm_t comm, void* stream) {
   Request request{initialized(comm),
                   stream != nullptr ? live_stream(stream) : Streams::Ref(),
-                  {signature.collective, static_cast<const std::byte*>(given.input),
-                   static_cast<std::byte*>(given.output), given.count, checked_type(given.type), given.root}};
+                  signature.collective,
+                  given.input,
+                  given.output,
+                  given.count,
+                  checked_type(given.type),
+                  given.root};
   if (signature.root_name != nullptr && (given.root < 0 || given.root >= request.comm->size())) {
     fail(ncclInvalidArgument, "{} {} is not a rank of the {} in this communicator", signature.root_name,
          given.root, request.comm->size());
@@ -72,8 +76,10 @@ void check_buffer(const Request& request, const Signature& signature, const void
   return request;
 }
 
-ncclResult_t call(const Signature& signature, const Arguments& given, ncclComm_t comm, void* stream) {
-  return c_boundary([&] { return submit(checked(signature, given, comm, stream)); });
+// A template, so that each export keeps only the checks that it needs.
+template <const Signature& kSignature>
+ncclResult_t call(const Arguments& given, ncclComm_t comm, void* stream) {
+  return c_boundary([&] { return submit(checked(kSignature, given, comm, stream)); });
 }
 
 // One side of an AlltoAllv.
@@ -103,44 +109,44 @@ struct UnevenSide {
 ncclResult_t ncclAllReduce(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
                            ncclRedOp_t op, ncclComm_t comm, void* stream) {
   static constexpr Signature kSignature{Collective::all_reduce, Size::one, Size::one};
-  return call(kSignature, {sendbuff, recvbuff, count, datatype, op}, comm, stream);
+  return call<kSignature>({sendbuff, recvbuff, count, datatype, op}, comm, stream);
 }
 
 ncclResult_t ncclReduce(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
                         ncclRedOp_t op, int root, ncclComm_t comm, void* stream) {
   static constexpr Signature kSignature{Collective::reduce, Size::one, Size::one_at_root, "count", "root"};
-  return call(kSignature, {sendbuff, recvbuff, count, datatype, op, root}, comm, stream);
+  return call<kSignature>({sendbuff, recvbuff, count, datatype, op, root}, comm, stream);
 }
 
 ncclResult_t ncclBroadcast(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
                            int root, ncclComm_t comm, void* stream) {
   static constexpr Signature kSignature{Collective::broadcast, Size::one_at_root, Size::one, "count", "root"};
-  return call(kSignature, {sendbuff, recvbuff, count, datatype, ncclSum, root}, comm, stream);
+  return call<kSignature>({sendbuff, recvbuff, count, datatype, ncclSum, root}, comm, stream);
 }
 
 ncclResult_t ncclBcast(void* buff, size_t count, ncclDataType_t datatype, int root, ncclComm_t comm,
                        void* stream) {
   static constexpr Signature kSignature{
       Collective::broadcast, Size::one, Size::one, "count", "root", "buff", "buff"};
-  return call(kSignature, {buff, buff, count, datatype, ncclSum, root}, comm, stream);
+  return call<kSignature>({buff, buff, count, datatype, ncclSum, root}, comm, stream);
 }
 
 ncclResult_t ncclAllGather(const void* sendbuff, void* recvbuff, size_t sendcount, ncclDataType_t datatype,
                            ncclComm_t comm, void* stream) {
   static constexpr Signature kSignature{Collective::all_gather, Size::one, Size::all, "sendcount"};
-  return call(kSignature, {sendbuff, recvbuff, sendcount, datatype}, comm, stream);
+  return call<kSignature>({sendbuff, recvbuff, sendcount, datatype}, comm, stream);
 }
 
 ncclResult_t ncclReduceScatter(const void* sendbuff, void* recvbuff, size_t recvcount,
                                ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm, void* stream) {
   static constexpr Signature kSignature{Collective::reduce_scatter, Size::all, Size::one, "recvcount"};
-  return call(kSignature, {sendbuff, recvbuff, recvcount, datatype, op}, comm, stream);
+  return call<kSignature>({sendbuff, recvbuff, recvcount, datatype, op}, comm, stream);
 }
 
 ncclResult_t ncclAlltoAll(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
                           ncclComm_t comm, void* stream) {
   static constexpr Signature kSignature{Collective::all_to_all, Size::all, Size::all};
-  return call(kSignature, {sendbuff, recvbuff, count, datatype}, comm, stream);
+  return call<kSignature>({sendbuff, recvbuff, count, datatype}, comm, stream);
 }
 
 ncclResult_t ncclAlltoAllv(const void* sendbuff, const size_t* sendcounts, const size_t* sdispls,
@@ -168,30 +174,30 @@ ncclResult_t ncclAlltoAllv(const void* sendbuff, const size_t* sendcounts, const
 ncclResult_t ncclGather(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, int root,
                         ncclComm_t comm, void* stream) {
   static constexpr Signature kSignature{Collective::gather, Size::one, Size::all_at_root, "count", "root"};
-  return call(kSignature, {sendbuff, recvbuff, count, datatype, ncclSum, root}, comm, stream);
+  return call<kSignature>({sendbuff, recvbuff, count, datatype, ncclSum, root}, comm, stream);
 }
 
 ncclResult_t ncclScatter(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
                          int root, ncclComm_t comm, void* stream) {
   static constexpr Signature kSignature{Collective::scatter, Size::all_at_root, Size::one, "count", "root"};
-  return call(kSignature, {sendbuff, recvbuff, count, datatype, ncclSum, root}, comm, stream);
+  return call<kSignature>({sendbuff, recvbuff, count, datatype, ncclSum, root}, comm, stream);
 }
 
 ncclResult_t ncclSend(const void* sendbuff, size_t count, ncclDataType_t datatype, int peer, ncclComm_t comm,
                       void* stream) {
   static constexpr Signature kSignature{Collective::send, Size::one, Size::none, "count", "peer"};
-  return call(kSignature, {sendbuff, nullptr, count, datatype, ncclSum, peer}, comm, stream);
+  return call<kSignature>({sendbuff, nullptr, count, datatype, ncclSum, peer}, comm, stream);
 }
 
 ncclResult_t ncclRecv(void* recvbuff, size_t count, ncclDataType_t datatype, int peer, ncclComm_t comm,
                       void* stream) {
   static constexpr Signature kSignature{Collective::recv, Size::none, Size::one, "count", "peer"};
-  return call(kSignature, {nullptr, recvbuff, count, datatype, ncclSum, peer}, comm, stream);
+  return call<kSignature>({nullptr, recvbuff, count, datatype, ncclSum, peer}, comm, stream);
 }
 
 ncclResult_t weftBarrier(ncclComm_t comm, void* stream) {
   static constexpr Signature kSignature{Collective::barrier, Size::none, Size::none};
-  return call(kSignature, {.count = 1}, comm, stream);
+  return call<kSignature>({.count = 1}, comm, stream);
 }
 
 ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t* op, void* scalar, ncclDataType_t datatype,

@@ -13,13 +13,19 @@ using schedule::Collective;
 
 // The vectors keep their capacity, so that a group allocates nothing.
 struct Group {
-  int depth = 0;
   std::optional<Error> error;
   std::vector<Request> requests;
   std::vector<host::Operation> operations;
   std::vector<Joining> joining;
 };
-thread_local Group this_threads_group;
+// Inlined, it would be looked up again at each use, which in a shared library is a call each time.
+[[gnu::noinline]] Group& this_threads_group() {
+  thread_local Group group;
+  return group;
+}
+
+// Apart from the rest, which a thread must construct, since every call reads it.
+constinit thread_local int group_depth = 0;
 
 struct Cleanup {
   ~Cleanup() {
@@ -118,7 +124,7 @@ ncclResult_t finish(Group& group) {
 ncclResult_t report_current_error() noexcept {
   try {
     const Error error = current_error();
-    if (Group& group = this_threads_group; group.depth > 0 && !group.error) group.error = error;
+    if (group_depth > 0 && !this_threads_group().error) this_threads_group().error = error;
     return report(error);
   } catch (const std::bad_alloc&) {
     return ncclSystemError;
@@ -126,22 +132,23 @@ ncclResult_t report_current_error() noexcept {
 }
 
 ncclResult_t submit(Request&& request) {
-  Group& group = this_threads_group;
-  if (group.depth == 0 && runs_now(request) && !is_to_self(request, Collective::send) &&
+  const bool is_grouped = group_depth > 0;
+  if (!is_grouped && runs_now(request) && !is_to_self(request, Collective::send) &&
       !is_to_self(request, Collective::recv)) {
     host::Operation operation(request.comm->engine(), request.call);
     operation.issue();
     host::run_to_end({&operation, 1});
     return ncclSuccess;
   }
+  Group& group = this_threads_group();
   group.requests.push_back(std::move(request));
-  return group.depth > 0 ? ncclSuccess : finish(group);
+  return is_grouped ? ncclSuccess : finish(group);
 }
 
 ncclResult_t submit(Joining joining) {
-  Group& group = this_threads_group;
+  Group& group = this_threads_group();
   group.joining.push_back(std::move(joining));
-  return group.depth > 0 ? ncclSuccess : finish(group);
+  return group_depth > 0 ? ncclSuccess : finish(group);
 }
 
 void release_all(std::span<const Joining> joining) {
@@ -166,15 +173,14 @@ using namespace weft;
 using namespace weft::api;
 
 ncclResult_t ncclGroupStart() {
-  ++this_threads_group.depth;
+  ++group_depth;
   return ncclSuccess;
 }
 
 ncclResult_t ncclGroupEnd() {
   return c_boundary([] {
-    Group& group = this_threads_group;
-    if (group.depth == 0)
+    if (group_depth == 0)
       fail(ncclInvalidUsage, "ncclGroupEnd has no matching ncclGroupStart on this thread");
-    return --group.depth > 0 ? ncclSuccess : finish(group);
+    return --group_depth > 0 ? ncclSuccess : finish(this_threads_group());
   });
 }

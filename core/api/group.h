@@ -9,6 +9,10 @@
 namespace weft::api {
 
 struct Request {
+  // Not an aggregate, which GCC would first clear with a slow string instruction.
+  Request(Comms::Ref on, Streams::Ref in, schedule::Collective collective, const void* input, void* output,
+          size_t count, ncclDataType_t type, int root)
+      : comm(std::move(on)), stream(std::move(in)), call(collective, input, output, count, type, root) {}
   Comms::Ref comm;
   Streams::Ref stream;  // Empty for the null stream.
   host::Call call;

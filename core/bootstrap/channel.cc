@@ -10,7 +10,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t kMostDescriptors = 2;
+constexpr size_t kMostDescriptors = 3;
 constexpr uint32_t kLongestMessage = 256 << 20;  // Above the roster of the largest communicator.
 constexpr auto kTimeToProve = 60s;
 
@@ -72,11 +72,6 @@ Channel::Channel(Fd socket, Role role, const Secret& secret, Owner& owner)
   socklen_t size = sizeof family;
   carries_descriptors_ =
       getsockopt(socket_.fd(), SOL_SOCKET, SO_DOMAIN, &family, &size) == 0 && family == AF_UNIX;
-  ucred peer{};
-  size = sizeof peer;
-  if (carries_descriptors_ && getsockopt(socket_.fd(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0) {
-    peer_pid_ = peer.pid;
-  }
   outbox_.push_back({as_bytes(Greeting{.nonce = nonce_})});
 }
 
@@ -197,9 +192,8 @@ bool Channel::parse_message() {
   for (; descriptors.size() < frame->descriptors && !descriptors_.empty(); descriptors_.pop_front()) {
     descriptors.push_back(std::move(descriptors_.front()));
   }
-  Message message =
-      Message::received(frame->kind, std::string_view(inbox_).substr(sizeof(Frame), frame->bytes),
-                        std::move(descriptors), peer_pid_);
+  Message message = Message::received(
+      frame->kind, std::string_view(inbox_).substr(sizeof(Frame), frame->bytes), std::move(descriptors));
   inbox_.erase(0, sizeof(Frame) + frame->bytes);
   owner_.on_message(*this, message);
   return true;

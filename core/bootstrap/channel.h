@@ -67,7 +67,7 @@ class Channel {
   Secret secret_;
   Secret nonce_ = random_secret();
   Secret peers_nonce_{};
-  pid_t peer_pid_ = 0;
+
   bool carries_descriptors_ = false;
   Clock::time_point opened_ = Clock::now();
   std::string inbox_;

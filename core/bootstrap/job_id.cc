@@ -53,7 +53,7 @@ ncclUniqueId JobId::encode() const {
 }
 
 JobId JobId::decode(const ncclUniqueId& id) {
-  Message fields = Message::received(Kind::join, {id.internal, sizeof id}, {}, 0);
+  Message fields = Message::received(Kind::join, {id.internal, sizeof id});
   if (const auto magic = fields.take<uint64_t>(); magic != kMagic) {
     if (const auto given = from_settings()) return *given;
     fail(ncclInvalidArgument, "commId, which begins {:#018x}, is not from this library's ncclGetUniqueId",

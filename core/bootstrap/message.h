@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <cstring>
 #include <string>
 #include <string_view>
@@ -43,22 +41,19 @@ class Message {
     (put(fields), ...);
   }
 
-  static Message received(Kind kind, std::string_view body, std::vector<Fd> descriptors, pid_t sender) {
+  static Message received(Kind kind, std::string_view body, std::vector<Fd> descriptors = {}) {
     Message message(kind);
     message.body_ = body;
     message.descriptors_ = std::move(descriptors);
-    message.sender_pid_ = sender;
+
     return message;
   }
 
   // Without the descriptors.
-  Message copy() const { return received(kind_, body_, {}, sender_pid_); }
+  Message copy() const { return received(kind_, body_); }
 
   Kind kind() const { return kind_; }
   const std::string& body() const { return body_; }
-
-  // The sender as this process numbers it, or 0 if it is out of sight.
-  pid_t sender_pid() const { return sender_pid_; }
 
   template <typename T>
   void put(const T& value) {
@@ -108,7 +103,6 @@ class Message {
   std::string body_;
   size_t taken_ = 0;
   std::vector<Fd> descriptors_;
-  pid_t sender_pid_ = 0;
 };
 
 inline void put_error(Message& message, const Error& error) {

@@ -12,7 +12,7 @@ std::string Card::encode() const {
 }
 
 Card Card::decode(const std::string& bytes) {
-  Message fields = Message::received(Kind::roster, bytes, {}, 0);
+  Message fields = Message::received(Kind::roster, bytes);
   return {{fields.take<std::string>(), fields.take<uint64_t>(), fields.take<std::vector<uint64_t>>(),
            fields.take<uint32_t>(), fields.take<uint64_t>(), fields.take<int32_t>()},
           fields.take<bool>(),

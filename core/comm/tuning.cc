@@ -66,9 +66,8 @@ host::Engine::Options Tuning::engine_options(const bootstrap::Roster& roster, in
   options.ranks = options.fabric.ranks;
   options.communicator = std::move(communicator);
   options.scratch_bytes = schedule::kScratchSlices * options.fabric.message_bytes;
-  options.lends_regions = reads_in_place_;
-  // The kernel copies more slowly than two cores do together, so it pays only where cores are what is short.
-  options.lends_anything = reads_in_place_ && crowded[rank];
+  options.reads_in_place = reads_in_place_;
+  options.crowded = crowded[rank];
   options.spin = std::chrono::microseconds(
       spin_microseconds_.value_or(crowded[rank] ? 0 : params::kSpinMicroseconds.fallback()));
   options.timeout = std::chrono::seconds(timeout_seconds_);

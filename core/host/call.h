@@ -15,12 +15,21 @@ inline constexpr std::array kOperatorNames{"ncclSum", "ncclProd", "ncclMax",
 
 // A data call whose arguments have been checked.
 struct Call {
-  schedule::Collective collective = schedule::Collective::barrier;
-  const std::byte* input = nullptr;
-  std::byte* output = nullptr;
-  size_t count = 0;
-  ncclDataType_t type = ncclUint8;
-  int root = 0;  // For Send and Recv, the peer.
+  Call(schedule::Collective kind, const void* from, void* to, size_t elements, ncclDataType_t element_type,
+       int root_or_peer)
+      : collective(kind),
+        input(static_cast<const std::byte*>(from)),
+        output(static_cast<std::byte*>(to)),
+        count(elements),
+        type(element_type),
+        root(root_or_peer) {}
+
+  schedule::Collective collective;
+  const std::byte* input;
+  std::byte* output;
+  size_t count;
+  ncclDataType_t type;
+  int root;  // For Send and Recv, the peer.
   Operator op = Operator::sum;
   Scalar scale{};                             // For a pre-multiplied sum.
   const void* late_scale = nullptr;           // Or where it will be when the call runs.

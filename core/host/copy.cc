@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "host/kernels/targets.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "host/copy.cc"
 #include <hwy/foreach_target.h>  // Before highway.h.
@@ -39,10 +40,20 @@ HWY_INLINE void by_lines(const std::byte* out, size_t bytes, Line line, Edge edg
   if (offset < bytes) edge(offset, bytes - offset);
 }
 
-void stream_copy(std::byte* to, const std::byte* from, size_t bytes) {
+template <bool kStreamed>
+HWY_INLINE void copy_lines(std::byte* to, const std::byte* from, size_t bytes, size_t readable) {
   by_lines(
-      to, bytes, [&](size_t at) HWY_ATTR { copy_line<true>(to + at, from + at); },
+      to, bytes,
+      [&](size_t at) HWY_ATTR {
+        prefetch_ahead(from, at, readable);
+        copy_line<kStreamed>(to + at, from + at);
+      },
       [&](size_t at, size_t edge) { std::memcpy(to + at, from + at, edge); });
+}
+
+void copy_any(std::byte* to, const std::byte* from, size_t bytes, Store store, size_t readable) {
+  store == Store::streamed ? copy_lines<true>(to, from, bytes, readable)
+                           : copy_lines<false>(to, from, bytes, readable);
 }
 
 template <bool kStreamed>
@@ -50,6 +61,8 @@ HWY_INLINE void exchange_lines(std::byte* out, std::byte* slot, const std::byte*
   by_lines(
       out, bytes,
       [&](size_t at) HWY_ATTR {
+        prefetch_ahead(slot, at, bytes);
+        prefetch_ahead(in, at, bytes);
         copy_line<kStreamed>(out + at, slot + at);
         copy_line<false>(slot + at, in + at);
       },
@@ -70,12 +83,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace weft::host {
 
-HWY_EXPORT(stream_copy);
+HWY_EXPORT(copy_any);
 HWY_EXPORT(exchange_any);
 
-void copy(std::byte* to, const std::byte* from, size_t bytes, Store store) {
-  if (store == Store::streamed) return HWY_DYNAMIC_DISPATCH(stream_copy)(to, from, bytes);
-  std::memcpy(to, from, bytes);
+void copy_in_vectors(std::byte* to, const std::byte* from, size_t bytes, Store store, size_t readable) {
+  HWY_DYNAMIC_DISPATCH(copy_any)(to, from, bytes, store, readable);
 }
 
 void exchange(std::byte* out, std::byte* slot, const std::byte* in, size_t bytes, Store out_store) {

@@ -8,7 +8,7 @@
 #include "base/failure.h"
 #include "host/call_check.h"
 #include "host/mover.h"
-#include "schedule/cost_model.h"
+#include "host/plan.h"
 
 namespace weft::host {
 
@@ -34,7 +34,8 @@ class Engine {
         failure_(failure),
         movers_{Mover(links, link::Lane::collective, options_),
                 Mover(links, link::Lane::point_to_point, options_)},
-        pairs_(options_.ranks) {}
+        pairs_(options_.ranks),
+        planner_(options_.fabric, options_.rank, options_.streaming_bytes) {}
 
   const Options& options() const { return options_; }
   const Queue& collectives() const { return collectives_; }
@@ -52,19 +53,6 @@ class Engine {
   struct Pair {
     Queue sends, receives;
   };
-  struct Choice {
-    schedule::Demand demand{.element_bytes = 0};
-    schedule::Shape shape;
-  };
-
-  // Programs repeat their calls, so each collective remembers its last choice.
-  const schedule::Shape& choose(const schedule::Demand& demand) {
-    Choice& last = last_choices_[static_cast<size_t>(demand.collective)];
-    if (last.demand != demand) [[unlikely]] {
-      last = {demand, schedule::choose(options_.fabric, demand)};
-    }
-    return last.shape;
-  }
 
   Options options_;
   link::Links& links_;
@@ -74,7 +62,7 @@ class Engine {
   std::array<std::byte, 2> barrier_bytes_{};
   std::array<Mover, link::kLanes> movers_;
   std::vector<Pair> pairs_;
-  std::array<Choice, schedule::kCollectiveNames.size()> last_choices_;
+  Planner planner_;
   CallHistory history_;
 };
 

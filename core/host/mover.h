@@ -1,35 +1,25 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
-#include "host/kernels/fold.h"
+#include "host/plan.h"
+#include "host/slot_writer.h"
 #include "link/links.h"
-#include "schedule/step.h"
 
 namespace weft::host {
-
-// What all the steps of one call share.
-struct Task {
-  link::CallId id;
-  const std::byte* input = nullptr;
-  std::byte* output = nullptr;
-  size_t element_bytes = 1;
-  const schedule::UnevenBlock* uneven = nullptr;
-  Store output_store = Store::cached;
-  bool may_lend = true;
-
-  FoldKernel fold = nullptr;  // Null if the call reduces nothing.
-  bool scaled = false;
-  Scalar raw_scale{};  // The factor for this rank's input.
-  Scalar unit_scale{};
-  uint32_t divisor = 1;
-};
 
 // A step that only sends, and that could go out in the slot of the message which another step reads.
 struct Refill {
   const Task& task;
   const schedule::Step& step;
+};
+
+// What a step is waiting for.
+struct Obstacle {
+  int peer = 0;
+  link::Link* empty_link = nullptr;  // If that is a message, its link.
 };
 
 // Carries out the steps of one lane: takes their messages, folds, writes and sends. It never waits.
@@ -40,19 +30,16 @@ class Mover {
     int ranks = 1;
     std::string communicator;
     size_t scratch_bytes = 0;
-    bool lends_regions = false;   // Peers read registered memory in place.
-    bool lends_anything = false;  // And copy other memory through the kernel.
+    bool reads_in_place = false;  // Peers may read this rank's buffers.
+    bool crowded = false;         // Ranks outnumber the cores here.
   };
 
   enum class Outcome { blocked, done, done_with_refill };
 
   Mover(link::Links& links, link::Lane lane, const Options& options);
 
-  // Does all of the step or none of it.
-  Outcome run(const Task& task, const schedule::Step& step, const Refill* refill);
-
-  // The peer that the last blocked step was waiting for.
-  int obstacle() const { return obstacle_; }
+  // Does all of the step, or none of it and says why.
+  Outcome run(const Task& task, const schedule::Step& step, const Refill* refill, Obstacle& obstacle);
 
   // Collective lane only: peers whose links still need this rank for what it has sent.
   const std::vector<int>& unsettled() const { return unsettled_; }
@@ -66,37 +53,67 @@ class Mover {
   struct Outbound {
     link::Link* link;
     int peer;
-    std::byte* room;  // Null for a loan.
-    link::Loan loan;
+    std::byte* room;  // Null if the peer reads the result where it is, or where another entry has its room.
+    std::optional<link::Loan> loan;
   };
 
-  bool gather(const Task& task, const schedule::Step& step);
-  bool reserve(const Task& task, const schedule::Step& step, std::span<const std::byte> local);
+  // A list that was given all the room it can need, so that adding to it checks nothing.
+  template <typename T>
+  class List {
+   public:
+    explicit List(size_t most) : items_(std::make_unique<T[]>(most)) {}
+    T* begin() const { return items_.get(); }
+    T* end() const { return begin() + size_; }
+    size_t size() const { return size_; }
+    T& operator[](size_t i) const { return items_[i]; }
+    T& add() { return items_[size_++]; }
+    void clear() { size_ = 0; }
+
+   private:
+    std::unique_ptr<T[]> items_;
+    size_t size_ = 0;
+  };
+
+  // Where a step's result goes, besides its messages.
+  struct Writes {
+    std::byte* target;
+    Store store;
+    std::byte* refill_room;
+    std::span<const std::byte> refill_data;
+  };
+
+  bool gather(const Task& task, const schedule::Step& step, Obstacle& obstacle);
+  bool reserve(const Task& task, const schedule::Step& step, std::span<const std::byte> local,
+               Obstacle& obstacle);
+  bool reserve_on(Outbound& out, const Task& task, const schedule::Step& step,
+                  std::span<const std::byte> local);
   std::optional<link::Loan> loan_for(const Task& task, const schedule::Step& step, const link::Link& link,
                                      int peer, std::span<const std::byte> local);
-  std::byte* reserve_refill(const Refill& refill);
-  void fold(const Task& task, const schedule::Step& step, std::byte* target, Store store,
-            std::byte* refill_room, std::span<const std::byte> refill_data);
-  void forward(std::span<const std::byte> data, std::byte* target, Store store, std::byte* refill_room,
-               std::span<const std::byte> refill_data);
+  void reserve_refill(const Refill& refill, Writes& writes);
+  void fold(const Task& task, const schedule::Step& step, const Writes& writes);
+  void fold_by_tiles(const Task& task, Fold fold, const Writes& writes);
+  void forward(std::span<const std::byte> data, const Writes& writes);
   void send(const Task& task, const schedule::Step& step, const Outbound& out,
             std::span<const std::byte> local);
   std::byte* address(const Task& task, schedule::Place place);
-  template <typename Visit>
-  void for_each(schedule::Peers peers, Visit visit) const;
+  std::byte* scratch();
+  bool is_for_many(const schedule::Step& step, size_t bytes) const;
 
   link::Links& links_;
   link::Lane lane_;
+  int rank_;
+  int ranks_;
   const Options& options_;
-  int obstacle_ = 0;
+
+  // The step in hand.
+  bool uses_outbox_ = false;
+  List<const std::byte*> operands_;
+  List<Scalar> scales_;
+  List<Inbound> inbound_;
+  List<Outbound> outbound_;
+
   Mapping scratch_;
-
-  // The step in hand. These keep their capacity, so that a step allocates nothing.
-  std::vector<const std::byte*> operands_;
-  std::vector<Scalar> scales_;
-  std::vector<Inbound> inbound_;
-  std::vector<Outbound> outbound_;
-
+  std::map<int, SlotWriter> slot_writers_;
   std::vector<int> unsettled_;
   std::vector<bool> is_unsettled_;
 };

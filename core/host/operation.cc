@@ -9,96 +9,32 @@
 namespace weft::host {
 namespace {
 
-using schedule::Collective;
-
 // After this many, the other operations of a group get their turn.
 constexpr int kStepsInARow = 64;
-
-size_t output_blocks(Collective collective, int ranks) {
-  using enum Collective;
-  return collective == all_gather || collective == all_to_all || collective == all_to_all_v ||
-                 collective == gather
-             ? ranks
-             : 1;
-}
 
 }  // namespace
 
 Operation::Operation(Engine& engine, const Call& call)
-    : engine_(&engine),
-      call_(&call),
-      queue_(&engine.collectives_),
-      lane_(schedule::is_point_to_point(call.collective) ? link::Lane::point_to_point
-                                                         : link::Lane::collective),
-      task_{.input = call.input, .output = call.output} {
-  const Engine::Options& options = engine.options_;
-  const ElementType& type = kElementTypes[call.type];
-  if (call.collective == Collective::barrier) {
-    task_.input = &engine.barrier_bytes_.front();
-    task_.output = &engine.barrier_bytes_.back();
+    : plan_(engine.planner_.plan(call)), engine_(&engine), call_(&call), queue_(&engine.collectives_) {
+  const bool is_barrier = call.collective == schedule::Collective::barrier;
+  plan_.task.input = is_barrier ? &engine.barrier_bytes_.front() : call.input;
+  plan_.task.output = is_barrier ? &engine.barrier_bytes_.back() : call.output;
+  if (schedule::is_point_to_point(call.collective)) {
+    lane_ = link::Lane::point_to_point;
+    queue_ = is_send() ? &engine.pairs_[call.root].sends : &engine.pairs_[call.root].receives;
   }
-  bool is_empty = false;
-  if (is_point_to_point()) {
-    Engine::Pair& pair = engine.pairs_[call.root];
-    queue_ = call.collective == Collective::send ? &pair.sends : &pair.receives;
-    shape_ = schedule::transfer_shape(options.fabric, call.collective, call.bytes());
-    is_empty = call.root == options.rank;
-  } else if (call.collective == Collective::all_to_all_v) {
-    size_t largest = 0;
-    for (const auto& block : call.uneven) largest = std::max({largest, block.send_count, block.recv_count});
-    shape_ = schedule::transfer_shape(options.fabric, call.collective, largest);
-    shape_.uneven = task_.uneven = call.uneven.data();
-  } else if (call.count == 0) {
-    shape_.collective = call.collective;
-    is_empty = true;
-  } else if (schedule::reduces(call.collective)) {
-    shape_ = engine.choose({call.collective, call.count, type.bytes, type.narrow_float});
-    prepare_reduction(call);
-  } else {
-    shape_ = engine.choose({call.collective, call.bytes()});
-  }
-  shape_.root = call.root;
-  shape_.in_place = call.input == call.output;
-  task_.id = identify(call, shape_.algorithm);
-  if (is_empty) return;
-
-  // NCCL has no in-place all-to-all, but its benchmark runs one; with copies it comes out right.
-  task_.may_lend = !(shape_.in_place && call.collective == Collective::all_to_all);
-  if (shape_.count * task_.element_bytes * output_blocks(call.collective, options.ranks) >=
-      options.streaming_bytes) {
-    task_.output_store = Store::streamed;
-  }
-  extent_ = schedule::extent(shape_, options.rank);
-  step_ = schedule::step(shape_, options.rank, at_);
-}
-
-void Operation::prepare_reduction(const Call& call) {
-  task_.element_bytes = kElementTypes[call.type].bytes;
-  const auto ranks = static_cast<uint32_t>(shape_.ranks);
-  if (call.op == Operator::premultiplied_sum) {
-    task_.scaled = true;
-    task_.raw_scale = call.scale;
-  } else if (call.op == Operator::average) {
-    // A partial sum that travels in a narrow float could overflow, so its inputs are scaled first.
-    task_.scaled = kElementTypes[call.type].narrow_float && !schedule::folds_at_once(shape_);
-    if (task_.scaled) task_.raw_scale = reciprocal_scalar(call.type, ranks);
-    if (!task_.scaled) task_.divisor = ranks;
-  }
-  if (task_.scaled) task_.unit_scale = reciprocal_scalar(call.type, 1);
-  const Combine plain = call.op == Operator::average ? Combine::sum : static_cast<Combine>(call.op);
-  task_.fold = fold_kernel(call.type, task_.scaled ? Combine::scaled_sum : plain);
 }
 
 void Operation::issue() {
   sequence_ = queue_->issued.load(std::memory_order_relaxed);
-  task_.id.sequence = static_cast<uint32_t>(sequence_);
-  if (!is_point_to_point()) engine_->history_.record(sequence_, task_.id);
+  plan_.task.id.sequence = static_cast<uint32_t>(sequence_);
+  if (!is_point_to_point()) engine_->history_.record(sequence_, plan_.task.id);
   queue_->issued.store(sequence_ + 1, std::memory_order_release);
 }
 
 bool Operation::try_partner(Operation& other) {
-  if (!other.wants_partner() || other.engine_ != engine_ || other.shape_.root != shape_.root ||
-      other.shape_.collective == shape_.collective) {
+  if (!other.wants_partner() || other.engine_ != engine_ || other.call_->root != call_->root ||
+      other.is_send() == is_send()) {
     return false;
   }
   partner_ = &other;
@@ -106,14 +42,92 @@ bool Operation::try_partner(Operation& other) {
   return true;
 }
 
+inline bool Operation::start() {
+  if (queue_->completed.load(std::memory_order_acquire) != sequence_) return false;
+  state_ = State::running;
+  if (call_->op == Operator::premultiplied_sum) {
+    plan_.task.raw_scale =
+        call_->late_scale != nullptr ? scalar_from_element(call_->type, call_->late_scale) : call_->scale;
+  }
+  return true;
+}
+
+// A send that ran ahead would fill the link, and leave no message for the receive's slots to carry back.
+inline bool Operation::holds_back(bool patient) {
+  if (partner_ == nullptr || !is_send()) return false;
+  if (partner_->has_ended() || !partner_->has_steps() || at_.round <= partner_->at_.round) return false;
+  return paced_ = paced_ && patient;
+}
+
+inline void Operation::next_step() {
+  at_ = schedule::after(at_, plan_.extent);
+  // In place: a copy would read the step back in wider pieces than it was written in, which stalls.
+  if (has_steps()) new (&plan_.step) schedule::Step(schedule::step(plan_.shape, engine_->options_.rank, at_));
+}
+
+[[gnu::always_inline]] inline bool Operation::try_step() {
+  const schedule::Step& step = plan_.step;
+  // Polling only what was missing keeps the waiting loop short.
+  if (obstacle_.empty_link != nullptr) {
+    if (obstacle_.empty_link->peek(step.count * plan_.task.element_bytes).header == nullptr) return false;
+    obstacle_.empty_link = nullptr;
+  }
+  if (plan_.extent.rounds > 1 && step.from.count > 0 && step.to.count == 0) return try_step_with_refill();
+  if (mover().run(plan_.task, step, nullptr, obstacle_) == Mover::Outcome::blocked) return false;
+  next_step();
+  return true;
+}
+
+// A step that only receives can refill its slot with the partner's next step, or else with our own.
+bool Operation::try_step_with_refill() {
+  Operation& follower = partner_ != nullptr ? *partner_ : *this;
+  schedule::Step following;
+  if (partner_ != nullptr) {
+    if (partner_->state_ == State::running && partner_->has_steps()) following = partner_->plan_.step;
+  } else if (const schedule::Index next = schedule::after(at_, plan_.extent);
+             next.round < plan_.extent.rounds) {
+    following = schedule::step(plan_.shape, engine_->options_.rank, next);
+  }
+  const Refill refill{follower.plan_.task, following};
+  const Mover::Outcome outcome = mover().run(plan_.task, plan_.step, &refill, obstacle_);
+  if (outcome == Mover::Outcome::blocked) return false;
+  follower.paced_ = true;
+  next_step();
+  if (outcome == Mover::Outcome::done_with_refill) follower.next_step();
+  return true;
+}
+
+template <typename Visit>
+void Operation::for_each_unsettled(Visit visit) {
+  if (!is_point_to_point()) {
+    for (const int peer : mover().unsettled()) visit(*engine_->links_.find(peer, lane_));
+  } else if (is_send() && at_.round > 0) {
+    visit(*engine_->links_.find(call_->root, lane_));
+  }
+}
+
+[[gnu::always_inline]] inline bool Operation::settle() {
+  if (is_point_to_point()) {
+    obstacle_.peer = call_->root;
+    return !is_send() || at_.round == 0 || engine_->links_.find(call_->root, lane_)->settle();
+  }
+  if (mover().unsettled().empty() || mover().settle()) return true;
+  if (!has_steps()) obstacle_.peer = mover().unsettled().front();
+  return false;
+}
+
+inline void Operation::complete() {
+  if (is_send() && plan_.extent.rounds == 0 && call_->count > 0)
+    std::memmove(call_->output, call_->input, call_->bytes());
+  if (plan_.task.output_store == Store::streamed) finish_streaming();
+  state_ = State::completed;
+  queue_->completed.store(sequence_ + 1, std::memory_order_release);
+}
+
 bool Operation::advance(bool patient) noexcept {
   try {
     engine_->failure_.check();
-    if (state_ == State::queued) {
-      if (queue_->completed.load(std::memory_order_acquire) != sequence_) return false;
-      state_ = State::running;
-      if (call_->late_scale != nullptr) task_.raw_scale = scalar_from_element(call_->type, call_->late_scale);
-    }
+    if (state_ == State::queued && !start()) return false;
     int steps = 0;
     while (has_steps() && steps < kStepsInARow && !holds_back(patient) && try_step()) ++steps;
     if (!settle() || has_steps()) return steps > 0;
@@ -124,78 +138,9 @@ bool Operation::advance(bool patient) noexcept {
   return true;
 }
 
-// A send that ran ahead would fill the link, and leave no message for the receive's slots to carry back.
-bool Operation::holds_back(bool patient) {
-  if (partner_ == nullptr || shape_.collective != Collective::send) return false;
-  if (partner_->state_ > State::running || !partner_->has_steps() || at_.round <= partner_->at_.round)
-    return false;
-  obstacle_ = shape_.root;
-  return paced_ = paced_ && patient;
-}
-
-bool Operation::try_step() {
-  // What could refill the slot of a step that only receives: the partner's next step, or else our own.
-  Operation* follower = nullptr;
-  schedule::Step following;
-  if (extent_.rounds > 1 && step_.from.count > 0 && step_.to.count == 0) {
-    if (partner_ != nullptr) {
-      partner_->paced_ = true;
-      if (partner_->state_ == State::running && partner_->has_steps())
-        following = (follower = partner_)->step_;
-    } else if (const schedule::Index next = schedule::after(at_, extent_); next.round < extent_.rounds) {
-      following = schedule::step(shape_, engine_->options_.rank, next);
-      follower = this;
-    }
-  }
-  const Refill refill{follower != nullptr ? follower->task_ : task_, following};
-  const Mover::Outcome outcome = mover().run(task_, step_, follower != nullptr ? &refill : nullptr);
-  if (outcome == Mover::Outcome::blocked) {
-    obstacle_ = mover().obstacle();
-    return false;
-  }
-  next_step();
-  if (outcome == Mover::Outcome::done_with_refill) follower->next_step();
-  return true;
-}
-
-void Operation::next_step() {
-  at_ = schedule::after(at_, extent_);
-  if (has_steps()) step_ = schedule::step(shape_, engine_->options_.rank, at_);
-}
-
-template <typename Visit>
-void Operation::for_each_unsettled(Visit visit) {
-  if (!is_point_to_point()) {
-    for (const int peer : mover().unsettled()) visit(peer, *engine_->links_.find(peer, lane_));
-  } else if (shape_.collective == Collective::send && at_.round > 0) {
-    visit(shape_.root, *engine_->links_.find(shape_.root, lane_));
-  }
-}
-
-bool Operation::settle() {
-  bool settled = true;
-  if (!is_point_to_point()) {
-    settled = mover().unsettled().empty() || mover().settle();
-    if (!settled && !has_steps()) obstacle_ = mover().unsettled().front();
-  } else {
-    for_each_unsettled([&](int /*peer*/, link::Link& link) { settled = link.settle(); });
-    obstacle_ = shape_.root;
-  }
-  return settled;
-}
-
-void Operation::complete() {
-  if (is_point_to_point() && shape_.root == engine_->options_.rank && shape_.count > 0) {
-    std::memmove(task_.output, task_.input, shape_.count);
-  }
-  if (task_.output_store == Store::streamed) finish_streaming();
-  state_ = State::completed;
-  queue_->completed.store(sequence_ + 1, std::memory_order_release);
-}
-
 void Operation::give_up(const Error& error) noexcept {
+  if (state_ == State::running) for_each_unsettled([](link::Link& link) { link.abandon(); });
   engine_->links_.fail_all(error);
-  if (state_ == State::running) for_each_unsettled([](int /*peer*/, link::Link& link) { link.abandon(); });
   finish_streaming();
   state_ = State::failed;
 }
@@ -207,13 +152,13 @@ Waiter::Wake Operation::prepare_to_sleep(Clock::duration waited) noexcept {
     const Engine::Options& options = engine_->options_;
     if (options.timeout.count() > 0 && waited > options.timeout) {
       fail(ncclTimeout, "rank {} of communicator {} waited {} s (WEFT_TIMEOUT) for {} in call {}, {}",
-           options.rank, options.communicator, options.timeout.count(), engine_->links_.describe(obstacle_),
-           sequence_, is_point_to_point() ? schedule::name(shape_.collective) : describe(task_.id));
+           options.rank, options.communicator, options.timeout.count(),
+           engine_->links_.describe(obstacle_.peer), sequence_,
+           is_point_to_point() ? schedule::name(call_->collective) : describe(plan_.task.id));
     }
-    link::Link* blocking = engine_->links_.find(obstacle_, lane_);
+    link::Link* blocking = engine_->links_.find(obstacle_.peer, lane_);
     Wake wake = blocking != nullptr ? blocking->ask_to_be_woken() : Wake::rung;
-    for_each_unsettled(
-        [&](int /*peer*/, link::Link& link) { wake = std::max(wake, link.ask_to_be_woken()); });
+    for_each_unsettled([&](link::Link& link) { wake = std::max(wake, link.ask_to_be_woken()); });
     return wake;
   } catch (const std::exception&) {
     give_up(current_error());

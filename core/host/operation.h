@@ -9,7 +9,7 @@ namespace weft::host {
 // A call on its way through its schedule. It can be resumed, on any thread, and never waits.
 class Operation {
  public:
-  // Chooses the schedule, and changes nothing yet. The call must outlive the operation.
+  // Plans the call, which must outlive the operation, and changes nothing yet.
   // A send to oneself stands for its receive too, and has that one's buffer as its output.
   Operation(Engine& engine, const Call& call);
 
@@ -32,38 +32,37 @@ class Operation {
 
   // Lets a long send and a long receive with the same peer go in step, each slot being read and refilled at
   // once. Neither depends on the other.
-  bool wants_partner() const { return is_point_to_point() && extent_.rounds > 1 && partner_ == nullptr; }
+  bool wants_partner() const { return is_point_to_point() && plan_.extent.rounds > 1 && partner_ == nullptr; }
   bool try_partner(Operation& other);
 
  private:
   enum class State : uint8_t { queued, running, completed, failed };
 
-  void prepare_reduction(const Call& call);
+  bool start();
   bool try_step();
+  bool try_step_with_refill();
   bool holds_back(bool patient);
   void next_step();
   bool settle();
   void complete();
   void give_up(const Error& error) noexcept;
-  bool has_steps() const { return at_.round < extent_.rounds; }
+  bool has_steps() const { return at_.round < plan_.extent.rounds; }
+  bool is_send() const { return call_->collective == schedule::Collective::send; }
   Mover& mover() const { return engine_->movers_[static_cast<size_t>(lane_)]; }
   template <typename Visit>
   void for_each_unsettled(Visit visit);
 
+  Plan plan_;  // Its step is the current one.
   Engine* engine_;
   const Call* call_;
   Queue* queue_;
   uint64_t sequence_ = 0;
-  State state_ = State::queued;
-  link::Lane lane_;
-  bool paced_ = true;
-  int obstacle_ = 0;
   Operation* partner_ = nullptr;
-  schedule::Shape shape_;
-  schedule::Extent extent_;
   schedule::Index at_;
-  schedule::Step step_;
-  Task task_;
+  Obstacle obstacle_;
+  State state_ = State::queued;
+  link::Lane lane_ = link::Lane::collective;
+  bool paced_ = true;
 };
 
 }  // namespace weft::host

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 #include "base/element.h"
 #include "base/waiter.h"
@@ -28,15 +27,21 @@ struct Header {
 };
 
 struct Incoming {
-  const Header* header = nullptr;   // Null if nothing has come.
-  const std::byte* data = nullptr;  // Null for a loan that must be fetched.
+  const Header* header = nullptr;  // Null if nothing has come.
+  const std::byte* data = nullptr;
 };
 
 // Where a peer can read a message that is not copied for it.
 struct Loan {
-  uint64_t region = 0;   // One that the peer has mapped, or 0 for the lender's address space.
-  uint64_t address = 0;  // Within that.
+  // The sender's own buffer for what goes to several peers. Each message there outlasts kLinkDepth loans.
+  static constexpr uint64_t kOutbox = 0;
+
+  uint64_t region = kOutbox;  // Or a registered one that the peer has accepted.
+  uint64_t offset = 0;
 };
+
+// How a link's larger messages have flowed lately, which decides whose cache its memory is in.
+enum class Traffic : uint8_t { unknown, exchange, one_way };
 
 // An ordered stream of messages each way between two ranks, which holds at least schedule::kLinkDepth of
 // them. Nothing blocks. Both ends know a message's size from their schedules. One thread uses a link at a
@@ -65,13 +70,14 @@ class Link {
   // cache. Null if that cannot be. Consume before posting.
   virtual std::byte* claim_peeked() { return nullptr; }
 
+  virtual Traffic traffic() const { return Traffic::unknown; }
+
   virtual bool takes_loans() const { return false; }
 
-  // After claim(0), in place of post: `data` must stay as it is until the link is settled or abandoned.
-  virtual void lend(const Header& /*header*/, std::span<const std::byte> /*data*/, Loan /*loan*/) {}
-
-  // Copies a peeked message without data. If that is forbidden it returns false, and the message comes again.
-  virtual bool fetch(std::span<std::byte> /*destination*/) { return false; }
+  // Like claim and post, for a loan; at most kLinkDepth are unread at a time. A registered region must stay
+  // as it is until the link is settled or abandoned.
+  virtual bool claim_loan() { return false; }
+  virtual void lend(const Header& /*header*/, Loan /*loan*/) {}
 
   // Takes back all loans: the peer fails rather than use what it reads from now on.
   virtual void abandon() noexcept {}

@@ -46,6 +46,16 @@ void Links::begin(LinkKey key) {
   }
 }
 
+// Carries what a peer needs for all its shared-memory links with this rank.
+Message Links::introduction(Kind kind, Lane lane) {
+  if (!outbox_.shareable) {
+    Fd shareable = make_shareable_memory("weft-outbox", outbox_bytes());
+    outbox_.memory = Mapping(shareable, outbox_bytes());
+    outbox_.shareable = std::move(shareable);
+  }
+  return Message(kind, lane).attach(Doorbell::of_this_process().shareable()).attach(outbox_.shareable);
+}
+
 void Links::offer_memory(LinkKey key) {
   std::optional<Message> offer;
   try {
@@ -54,8 +64,7 @@ void Links::offer_memory(LinkKey key) {
     auto memory = std::make_shared<const Mapping>(shareable, bytes);
     ShmLink::place(*memory, message_bytes_,
                    {mesh_.roster()[rank_].placement.numa_node, mesh_.roster()[key.peer].placement.numa_node});
-    offer =
-        Message(Kind::shm_offer, key.lane).attach(Doorbell::of_this_process().shareable()).attach(shareable);
+    offer = introduction(Kind::shm_offer, key.lane).attach(shareable);
     offered_[key] = std::move(memory);
   } catch (const Error& error) {
     return fall_back(key, error);
@@ -66,9 +75,9 @@ void Links::offer_memory(LinkKey key) {
 void Links::accept_memory(LinkKey key, const Message& offer) {
   entry(key).begun = true;
   try {
-    Message answer = Message(Kind::shm_accept, key.lane).attach(Doorbell::of_this_process().shareable());
+    Message answer = introduction(Kind::shm_accept, key.lane);
     finish_shm(key,
-               std::make_shared<const Mapping>(offer.descriptor(1), ShmLink::bytes_needed(message_bytes_)),
+               std::make_shared<const Mapping>(offer.descriptor(2), ShmLink::bytes_needed(message_bytes_)),
                offer);
     mesh_.send(key.peer, std::move(answer));
   } catch (const Error& error) {
@@ -78,9 +87,12 @@ void Links::accept_memory(LinkKey key, const Message& offer) {
 }
 
 void Links::finish_shm(LinkKey key, std::shared_ptr<const Mapping> memory, const Message& from_peer) {
-  std::shared_ptr<const Doorbell>& doorbell = doorbells_[key.peer];
-  if (!doorbell) doorbell = std::make_shared<const Doorbell>(from_peer.descriptor(0));
-  ShmLink::Peer peer{describe(key.peer), from_peer.sender_pid(), doorbell,
+  Neighbour& known = neighbours_[key.peer];
+  if (!known.doorbell) {
+    known = {std::make_shared<const Doorbell>(from_peer.descriptor(0)),
+             std::make_shared<const Mapping>(from_peer.descriptor(1), outbox_bytes(), Mapping::Access::read)};
+  }
+  ShmLink::Peer peer{describe(key.peer), known.outbox, known.doorbell,
                      [this, key](uint64_t region) { return regions_.find_peers(key.peer, region); }};
   log::info(NCCL_SHM, "rank {} links to {} through shared memory", rank_, peer.name);
   shm_links_.push_back(std::make_unique<ShmLink>(std::move(memory), message_bytes_, rank_ < key.peer ? 0 : 1,

@@ -34,6 +34,13 @@ class Links {
     return link;
   }
 
+  // Where the next message for several peers can be written once and lent to them all. It exists once any
+  // link takes loans. Every such message must be lent on all those links, whose depth then keeps it from
+  // reuse.
+  std::byte* outbox_room() const { return outbox_.memory.data() + outbox_loan().offset; }
+  Loan outbox_loan() const { return {.offset = outbox_messages_ % schedule::kLinkDepth * message_bytes_}; }
+  void advance_outbox() { ++outbox_messages_; }
+
   Regions& regions() { return regions_; }
   std::string describe(int peer) const { return mesh_.describe(peer); }
   void fail_all(const Error& error) noexcept;
@@ -44,9 +51,16 @@ class Links {
     std::atomic<bool> begun = false;
   };
 
+  struct Neighbour {
+    std::shared_ptr<const Doorbell> doorbell;
+    std::shared_ptr<const Mapping> outbox;
+  };
+
   Entry& entry(LinkKey key) { return entries_[key.peer * kLanes + static_cast<int>(key.lane)]; }
   void request(LinkKey key);
   void begin(LinkKey key);
+  bootstrap::Message introduction(bootstrap::Kind kind, Lane lane);
+  size_t outbox_bytes() const { return schedule::kLinkDepth * message_bytes_; }
   void offer_memory(LinkKey key);
   void accept_memory(LinkKey key, const bootstrap::Message& offer);
   void finish_shm(LinkKey key, std::shared_ptr<const Mapping> memory, const bootstrap::Message& from_peer);
@@ -60,7 +74,9 @@ class Links {
   std::vector<Entry> entries_;
   Regions regions_;
   std::map<LinkKey, std::shared_ptr<const Mapping>> offered_;
-  std::map<int, std::shared_ptr<const Doorbell>> doorbells_;
+  std::map<int, Neighbour> neighbours_;
+  Allocation outbox_;
+  uint64_t outbox_messages_ = 0;
   std::vector<std::unique_ptr<ShmLink>> shm_links_;
   std::optional<Error> why_no_net_;
   std::optional<NetRoute> net_route_;

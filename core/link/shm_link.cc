@@ -1,12 +1,10 @@
 #include "link/shm_link.h"
 
-#include <sys/uio.h>
-
 #include <bit>
 #include <cstring>
 
 #include "base/error.h"
-#include "base/log.h"
+
 #include "base/machine.h"
 
 namespace weft::link {
@@ -16,7 +14,6 @@ constexpr size_t kLine = 64;
 constexpr size_t kPage = 4096;
 constexpr size_t kCellBytes = 512;
 constexpr size_t kCellHeaderBytes = 32;
-constexpr size_t kCellPayloadBytes = kCellBytes - kCellHeaderBytes;
 
 // Tokens are bits of one word: side 0's home tokens, side 1's, then the floating ones, first cells, then
 // slots.
@@ -60,8 +57,6 @@ struct ShmLink::Cell {
 struct ShmLink::Side {
   alignas(2 * kLine) std::atomic<uint64_t> returns;  // A home token's bit flips each time it is handed back.
   alignas(2 * kLine) std::atomic<uint64_t> loans_read;
-  std::atomic<uint64_t> loans_refused;  // Up to and including the one that this side could not read.
-  std::atomic<uint64_t> loans_repaid;   // Likewise, the one that it has copied to its spare slot.
   alignas(2 * kLine) std::atomic<bool> asleep;
   std::atomic<bool> abandoned;
 };
@@ -73,7 +68,7 @@ struct alignas(kPage) ShmLink::Shared {
 
 size_t ShmLink::bytes_needed(size_t message_bytes) {
   static_assert(sizeof(Cell) == kCellBytes);
-  return sizeof(Shared) + (kSlots.size() + 2) * message_bytes;
+  return sizeof(Shared) + kSlots.size() * message_bytes;
 }
 
 void ShmLink::place(const Mapping& memory, size_t message_bytes, std::array<int, 2> nodes) {
@@ -103,8 +98,6 @@ ShmLink::ShmLink(std::shared_ptr<const Mapping> memory, size_t message_bytes, in
       memory_(std::move(memory)) {}
 
 std::byte* ShmLink::slot(unsigned token) const { return slots_ + (token - kSlots.first) * message_bytes_; }
-
-std::byte* ShmLink::spare_slot(int side) const { return slot(kSlots.first + kSlots.size() + side); }
 
 // The peer's word is read only when needed, so that it usually stays in the peer's cache.
 bool ShmLink::owns(uint64_t tokens) {
@@ -139,8 +132,15 @@ bool ShmLink::post(const Header& header, size_t /*bytes*/) {
   return true;
 }
 
-void ShmLink::lend(const Header& header, std::span<const std::byte> data, Loan loan) {
-  loans_[loans_made_++ % loans_.size()] = data;
+bool ShmLink::claim_loan() {
+  if (loans_made_ - loans_ended_ >= schedule::kLinkDepth)
+    loans_ended_ = theirs_->loans_read.load(std::memory_order_acquire);
+  return loans_made_ - loans_ended_ < schedule::kLinkDepth && owns(kCells.all());
+}
+
+void ShmLink::lend(const Header& header, Loan loan) {
+  ++loans_made_;
+  if (loan.region != Loan::kOutbox) loans_awaited_ = loans_made_;
   std::memcpy(shared_->cells[send_cell_].payload.data(), &loan, sizeof loan);
   publish(header, kOnLoan);
 }
@@ -150,6 +150,7 @@ void ShmLink::publish(const Header& header, uint8_t payload) {
   send_cell_ = kCells.pick(owned_);
   owned_ &= ~bit(send_cell_);
   cell.header = header;
+  if (payload != kInCell) ++unanswered_;
   cell.stamp.store(send_stamp_ | send_cell_ << 8 | payload, std::memory_order_release);
   send_stamp_ += kStampStep;
   wake_peer();
@@ -170,11 +171,6 @@ Waiter::Wake ShmLink::ask_to_be_woken() {
 Incoming ShmLink::peek(size_t bytes) {
   if (peeked_.header != nullptr) return peeked_;
   const Cell& cell = shared_->cells[receive_cell_];
-  if (awaiting_repayment_) [[unlikely]] {
-    if (theirs_->loans_repaid.load(std::memory_order_acquire) <= loans_read_) return {};
-    awaiting_repayment_ = false;
-    return peeked_ = {&cell.header, spare_slot(1 - side_)};
-  }
   const uint64_t stamp = cell.stamp.load(std::memory_order_acquire);
   // Polling all of a small message's lines brings them with the stamp, as a flag in each line would.
   if (bytes <= kCellPayloadBytes) {
@@ -193,59 +189,36 @@ void ShmLink::open(const Cell& cell, uint64_t stamp, size_t bytes) {
   if (peeked_next_ >= kCells.size() || (in_slot && peeked_payload_ - kSlots.first >= kSlots.size())) {
     fail(ncclInternalError, "the memory shared with {} has been overwritten", peer_.name);
   }
-  peeked_ = {&cell.header, in_slot ? slot(peeked_payload_) : cell.payload.data()};
-  if (peeked_payload_ != kOnLoan) return;
+  peeked_ = {&cell.header, in_slot                      ? slot(peeked_payload_)
+                           : peeked_payload_ == kOnLoan ? find_loan(cell, bytes)
+                                                        : cell.payload.data()};
+}
 
+// Null if `bytes` do not fit there. They then differ from the sender's, which the header will show.
+const std::byte* ShmLink::find_loan(const Cell& cell, size_t bytes) {
   Loan loan;
   std::memcpy(&loan, cell.payload.data(), sizeof loan);
-  peeked_region_ = loan.region != 0 ? peer_.find_region(loan.region) : nullptr;
-  const size_t size = peeked_region_ ? peeked_region_->size() : 0;
-  if (loan.region == 0) {
-    peeked_.data = nullptr;
-  } else if (loan.address < size && bytes <= size - loan.address) {
-    peeked_.data = peeked_region_->data() + loan.address;
-  } else {
-    refuse_loan();
-  }
-}
-
-bool ShmLink::fetch(std::span<std::byte> destination) {
-  Loan loan;
-  std::memcpy(&loan, shared_->cells[receive_cell_].payload.data(), sizeof loan);
-  const iovec to{destination.data(), destination.size()};
-  const iovec from{reinterpret_cast<void*>(loan.address), destination.size()};
-  if (process_vm_readv(peer_.pid, &to, 1, &from, 1, 0) == static_cast<ssize_t>(destination.size()))
-    return true;
-  refuse_loan();
-  return false;
-}
-
-void ShmLink::refuse_loan() {
-  peeked_ = {};
-  awaiting_repayment_ = true;
-  ours_->loans_refused.store(loans_read_ + 1, std::memory_order_release);
-  wake_peer();
+  const Mapping* region = peer_.outbox.get();
+  if (loan.region != Loan::kOutbox) region = (peeked_region_ = peer_.find_region(loan.region)).get();
+  if (region == nullptr)
+    fail(ncclInvalidUsage, "{} deregistered a buffer that a call was still using", peer_.name);
+  return loan.offset < region->size() && bytes <= region->size() - loan.offset ? region->data() + loan.offset
+                                                                               : nullptr;
 }
 
 bool ShmLink::settle() {
-  if (const uint64_t refused = theirs_->loans_refused.load(std::memory_order_acquire);
-      refused > loans_repaid_) {
-    if (takes_loans()) log::info(NCCL_SHM, "{} cannot read this rank's memory; copying instead", peer_.name);
-    const std::span<const std::byte> data = loans_[(refused - 1) % loans_.size()];
-    std::memcpy(spare_slot(side_), data.data(), data.size());
-    ours_->loans_repaid.store(loans_repaid_ = refused, std::memory_order_release);
-    wake_peer();
-  }
-  return theirs_->loans_read.load(std::memory_order_acquire) == loans_made_;
+  if (loans_ended_ < loans_awaited_) loans_ended_ = theirs_->loans_read.load(std::memory_order_acquire);
+  return loans_ended_ >= loans_awaited_;
 }
 
 void ShmLink::consume() {
   uint64_t tokens = bit(receive_cell_);
+  if (peeked_payload_ != kInCell) unanswered_ = 0;
   if (peeked_payload_ < kOnLoan) {
     tokens |= bit(last_read_slot_ = peeked_payload_);
   } else if (peeked_payload_ == kOnLoan) {
     std::atomic_thread_fence(std::memory_order_acquire);
-    if (theirs_->abandoned.load())
+    if (peeked_region_ && theirs_->abandoned.load())
       fail(ncclRemoteError, "{} gave up the call while its buffer was read", peer_.name);
     peeked_region_.reset();
     ours_->loans_read.store(++loans_read_, std::memory_order_release);

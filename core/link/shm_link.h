@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <array>
 #include <atomic>
 #include <functional>
@@ -28,11 +26,13 @@ class ShmLink final : public Link {
  public:
   struct Peer {
     std::string name;
-    pid_t pid = 0;
+    std::shared_ptr<const Mapping> outbox;
     std::shared_ptr<const Doorbell> doorbell;
     // The peer's region of that number, or null.
     std::function<std::shared_ptr<const Mapping>(uint64_t)> find_region;
   };
+
+  static constexpr size_t kCellPayloadBytes = 480;
 
   static size_t bytes_needed(size_t message_bytes);
 
@@ -49,9 +49,12 @@ class ShmLink final : public Link {
   bool settle() override;
   Waiter::Wake ask_to_be_woken() override;
   std::byte* claim_peeked() override;
-  bool takes_loans() const override { return loans_repaid_ == 0; }
-  void lend(const Header& header, std::span<const std::byte> data, Loan loan) override;
-  bool fetch(std::span<std::byte> destination) override;
+  Traffic traffic() const override {
+    return unanswered_ < kOneWayAfter ? Traffic::exchange : Traffic::one_way;
+  }
+  bool takes_loans() const override { return true; }
+  bool claim_loan() override;
+  void lend(const Header& header, Loan loan) override;
   void abandon() noexcept override;
 
  private:
@@ -61,12 +64,13 @@ class ShmLink final : public Link {
 
   static constexpr uint8_t kInCell = 0xff;
   static constexpr uint8_t kOnLoan = 0xfe;
+  static constexpr uint64_t kOneWayAfter = 4;
 
   std::byte* slot(unsigned token) const;
-  std::byte* spare_slot(int side) const;
+
   bool owns(uint64_t tokens);
   void open(const Cell& cell, uint64_t stamp, size_t bytes);
-  void refuse_loan();
+  const std::byte* find_loan(const Cell& cell, size_t bytes);
   void publish(const Header& header, uint8_t payload);
   void wake_peer();
 
@@ -86,17 +90,18 @@ class ShmLink final : public Link {
   uint8_t receive_cell_;
   uint8_t claimed_ = kInCell;
   uint8_t last_read_slot_ = 0;
+  uint64_t unanswered_ = 0;  // Slots and loans sent since one was last received.
 
   Incoming peeked_;
   uint8_t peeked_payload_ = kInCell;
   uint8_t peeked_next_ = 0;
-  bool awaiting_repayment_ = false;
+
   std::shared_ptr<const Mapping> peeked_region_;
 
   uint64_t loans_made_ = 0;
-  uint64_t loans_repaid_ = 0;
+  uint64_t loans_awaited_ = 0;  // Up to the last one of a registered region.
+  uint64_t loans_ended_ = 0;    // As far as this side has seen.
   uint64_t loans_read_ = 0;
-  std::array<std::span<const std::byte>, 64> loans_;
 
   Peer peer_;
   std::shared_ptr<const Mapping> memory_;

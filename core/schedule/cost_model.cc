@@ -21,9 +21,9 @@ struct Prices {
   double message;  // Sending or receiving one.
   double byte;     // Sending or receiving one.
 };
-constexpr Prices kSharedMemory{.hop = 0.3, .message = 0.05, .byte = 5e-5};
+constexpr Prices kSharedMemory{.hop = 0.3, .message = 0.05, .byte = 4e-5};
 constexpr Prices kNetwork{.hop = 15, .message = 3, .byte = 2e-4};
-constexpr double kCrowdedHop = 1.5;  // A turn of the scheduler, against one rank's share of a core.
+constexpr double kCrowdedHop = 5;  // A turn of the scheduler, against one rank's share of a core.
 constexpr double kFoldedByte = 5e-6;
 constexpr double kFoldedNarrowElement = 5e-5;
 
@@ -37,9 +37,11 @@ struct Work {
 
 // A rank with a core of its own holds the others up by its own work, so the busiest one counts.
 // Crowded ranks take turns, so the mean counts.
-Work work(const Shape& shape, bool mean) {
+Work work(const Fabric& fabric, const Shape& shape) {
+  const bool mean = fabric.crowded;
   const double n = shape.ranks;
   const double others = n - 1;
+  const double copies = fabric.networked ? others : 1;  // Of a message for everyone.
   const double depth = log_step::floor_log2(shape.ranks);
   const double edges = 2 * others / n;  // The mean number of neighbours in any tree or chain.
   const auto rooted = [&](double hops, double busiest_degree) {
@@ -51,12 +53,14 @@ Work work(const Shape& shape, bool mean) {
       shape.collective == Collective::all_gather || shape.collective == Collective::reduce_scatter;
   switch (shape.algorithm) {
     case Algorithm::one_shot:
-      return is_rooted ? rooted(1, others) : Work{1, 2 * others, n, 2 * others};
+      if (shape.collective == Collective::broadcast) return rooted(1, copies);
+      if (is_rooted) return rooted(1, others);
+      return {1, others + (shape.collective == Collective::reduce_scatter ? others : copies), n, 2 * others};
     case Algorithm::two_shot: {
       const double owners = std::min<double>(n, pieces(shape.count, shape.grain));
       const double sharing = mean ? n : owners;
       const double messages = 2 * others * (mean ? 2 * owners / n : 1 + (owners - 1) / others);
-      return {2, 2 * others / sharing + 2 * (owners - 1) / owners, n / sharing, messages};
+      return {2, (others + copies) / sharing + 2 * (owners - 1) / owners, n / sharing, messages};
     }
     case Algorithm::ring:
       if (is_rooted) return rooted(others, std::min(2.0, others));
@@ -107,7 +111,7 @@ std::optional<Shape> shape_for(const Fabric& fabric, const Demand& demand, Algor
 
 double estimate_microseconds(const Fabric& fabric, const Demand& demand, const Shape& shape) {
   const Prices& prices = fabric.networked ? kNetwork : kSharedMemory;
-  const Work done = work(shape, fabric.crowded);
+  const Work done = work(fabric, shape);
   const auto count = static_cast<double>(demand.count);
   const double bytes = count * static_cast<double>(demand.element_bytes);
   const auto rounds = static_cast<double>(extent(shape, 0).rounds);
@@ -120,10 +124,6 @@ double estimate_microseconds(const Fabric& fabric, const Demand& demand, const S
   const double fold = demand.narrow_float ? count * kFoldedNarrowElement : bytes * kFoldedByte;
   return waiting + done.messages_per_round * rounds * prices.message + done.moved * bytes * prices.byte +
          (reduces(demand.collective) ? done.folded * fold : 0);
-}
-
-Shape transfer_shape(const Fabric& fabric, Collective collective, size_t bytes) {
-  return {.collective = collective, .ranks = fabric.ranks, .count = bytes, .slice = fabric.message_bytes};
 }
 
 Shape choose(const Fabric& fabric, const Demand& demand) {

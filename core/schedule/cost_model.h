@@ -38,7 +38,4 @@ double estimate_microseconds(const Fabric& fabric, const Demand& demand, const S
 // The allowed shape with the lowest estimate. Throws ncclInvalidUsage if NCCL_ALGO leaves none.
 Shape choose(const Fabric& fabric, const Demand& demand);
 
-// Send, Recv and AlltoAllv leave nothing to choose.
-Shape transfer_shape(const Fabric& fabric, Collective collective, size_t bytes);
-
 }  // namespace weft::schedule

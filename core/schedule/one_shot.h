@@ -46,6 +46,12 @@ constexpr Step all_to_all(const Shape& shape, int rank, Index at) {
                       : receive(part, block.recv_offset, peer);
 }
 
+constexpr Step transfer(const Shape& shape, Index at) {
+  const Range part = piece(shape.count, shape.slice, at.round);
+  return shape.collective == Collective::send ? send(part, 0, only(shape.root))
+                                              : receive(part, 0, shape.root);
+}
+
 constexpr Extent extent(const Shape& shape, int rank) {
   using enum Collective;
   const int n = shape.ranks;
@@ -103,9 +109,8 @@ constexpr Step step(const Shape& shape, int rank, Index at) {
     case Collective::all_to_all_v:
       return all_to_all(shape, rank, at);
     case Collective::send:
-      return send(part, 0, only(shape.root));
     case Collective::recv:
-      return receive(part, 0, shape.root);
+      return transfer(shape, at);
   }
   return {};
 }

@@ -3,7 +3,6 @@
 
 #include <gmock/gmock.h>
 #include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <random>
@@ -18,16 +17,16 @@ constexpr size_t kMessageBytes = 2048;
 constexpr uint64_t kRegion = 7;
 
 struct Pair {
-  // A pid of 0 is what the kernel gives for a peer that is out of sight, and cannot be read from.
-  explicit Pair(pid_t pid = getpid()) : ends{end(0, pid), end(1, pid)} {}
+  Pair() : ends{end(0), end(1)} {}
 
-  ShmLink end(int side, pid_t pid) {
+  ShmLink end(int side) {
     const auto find_region = [this](uint64_t number) { return number == kRegion ? region : nullptr; };
-    return {memory, kMessageBytes, side, {"the peer", pid, doorbell, find_region}};
+    return {memory, kMessageBytes, side, {"the peer", outbox, doorbell, find_region}};
   }
 
   std::shared_ptr<const Mapping> memory = std::make_shared<Mapping>(ShmLink::bytes_needed(kMessageBytes));
   std::shared_ptr<const Mapping> region = std::make_shared<Mapping>(kMessageBytes);
+  std::shared_ptr<const Mapping> outbox = std::make_shared<Mapping>(kMessageBytes);
   std::shared_ptr<const Doorbell> doorbell = std::make_shared<Doorbell>();
   std::array<ShmLink, 2> ends;
 };
@@ -105,52 +104,43 @@ TEST(ShmLink, RepliesInTheSlotItHasRead) {
   EXPECT_EQ(first.claim(kMessageBytes), slot);
 }
 
-void lend(Link& link, std::span<const std::byte> data, Loan loan) {
-  ASSERT_NE(link.claim(0), nullptr);
-  link.lend({}, data, loan);
-}
-
-Loan by_address(std::span<const std::byte> data) {
-  return {.address = reinterpret_cast<uintptr_t>(data.data())};
+void lend(Link& link, Loan loan) {
+  ASSERT_TRUE(link.claim_loan());
+  link.lend({}, loan);
 }
 
 TEST(ShmLink, ALoanIsReadInPlaceAndSettlesWhenConsumed) {
   Pair pair;
   auto& [lender, reader] = pair.ends;
-  lend(lender, {pair.region->data() + 64, 100}, {kRegion, 64});
+  lend(lender, {kRegion, 64});
   EXPECT_EQ(reader.peek(100).data, pair.region->data() + 64);
   EXPECT_FALSE(lender.settle());
   reader.consume();
   EXPECT_TRUE(lender.settle());
 }
 
-TEST(ShmLink, LoansThatCannotBeReadAreRepaidWithCopies) {
-  Pair pair(0);
+TEST(ShmLink, LoansFromTheOutboxNeedNoSettlingButAreBoundedInNumber) {
+  Pair pair;
   auto& [lender, reader] = pair.ends;
-  const std::vector<std::byte> forbidden(kMessageBytes, std::byte{1});
-  const std::vector<std::byte> unmapped(kMessageBytes, std::byte{2});
-  lend(lender, forbidden, by_address(forbidden));
-  lend(lender, unmapped, {kRegion + 1, 0});
-
-  std::vector<std::byte> fetched(kMessageBytes);
-  ASSERT_EQ(reader.peek(kMessageBytes).data, nullptr);
-  ASSERT_FALSE(reader.fetch(fetched));
-  for (const auto* expected : {&forbidden, &unmapped}) {
-    ASSERT_EQ(reader.peek(kMessageBytes).header, nullptr);
-    EXPECT_FALSE(lender.settle());
-    const Incoming copy = reader.peek(kMessageBytes);
-    ASSERT_NE(copy.data, nullptr);
-    EXPECT_TRUE(std::equal(expected->begin(), expected->end(), copy.data));
-    reader.consume();
-  }
+  for (int i = 0; i < schedule::kLinkDepth; ++i) lend(lender, {Loan::kOutbox, 64});
   EXPECT_TRUE(lender.settle());
-  EXPECT_FALSE(lender.takes_loans());
+  EXPECT_FALSE(lender.claim_loan());
+  EXPECT_EQ(reader.peek(100).data, pair.outbox->data() + 64);
+  EXPECT_FALSE(lender.claim_loan());
+  reader.consume();
+  EXPECT_TRUE(lender.claim_loan());
+}
+
+TEST(ShmLink, ALoanIsNeverReadPastItsRegion) {
+  Pair pair;
+  lend(pair.ends[0], {kRegion, 64});
+  EXPECT_EQ(pair.ends[1].peek(kMessageBytes).data, nullptr);
 }
 
 TEST(ShmLink, WhatWasReadFromAnAbandonedLoanIsNotUsed) {
   Pair pair;
   auto& [lender, reader] = pair.ends;
-  lend(lender, {pair.region->data(), 100}, {kRegion, 0});
+  lend(lender, {kRegion, 0});
   ASSERT_NE(reader.peek(100).data, nullptr);
   lender.abandon();
   EXPECT_THAT([&] { pair.ends[1].consume(); },

@@ -5,9 +5,8 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "host/kernels/targets.h"
 
-// Each target costs compile time, and these kernels gain nothing from the others.
-#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "host/kernels/fold.cc"
 #include <hwy/foreach_target.h>  // Includes this file again for each target.

@@ -113,9 +113,13 @@ HWY_NOINLINE void fold_edge(const Fold& fold, size_t at, size_t end) {
     for (size_t source = 1; source < Method::source_count(fold); ++source) {
       Method::include(state, Edge{fold.sources[source] + at, bytes}, fold, source);
     }
-    store(Method::finish(state, fold), fold.out + at, bytes);
+    const auto result = Method::finish(state, fold);
+    store(result, fold.out + at, bytes);
+    if (fold.also != nullptr) store(result, fold.also + at, bytes);
   }
 }
+
+constexpr size_t kCacheLine = 64;
 
 template <typename Method>
 inline constexpr size_t kBlockBytes = Method::kUnroll* kVectorBytes<typename Method::Bits>;
@@ -124,6 +128,10 @@ template <typename Method>
 HWY_INLINE void fold_block(const Fold& fold, size_t at, bool streamed) {
   constexpr size_t kStride = kVectorBytes<typename Method::Bits>;
   constexpr size_t kUnroll = Method::kUnroll;
+  for (size_t source = 0; source < Method::source_count(fold); ++source) {
+    for (size_t i = 0; i < kBlockBytes<Method>; i += kCacheLine)
+      prefetch_ahead(fold.sources[source], at + i, fold.source_bytes);
+  }
   typename Method::State states[kUnroll];
   for (size_t i = 0; i < kUnroll; ++i) states[i] = Method::start(fold.sources[0] + at + i * kStride, fold);
   for (size_t source = 1; source < Method::source_count(fold); ++source) {
@@ -132,6 +140,9 @@ HWY_INLINE void fold_block(const Fold& fold, size_t at, bool streamed) {
   }
   Vec<typename Method::Bits> results[kUnroll];
   for (size_t i = 0; i < kUnroll; ++i) results[i] = Method::finish(states[i], fold);
+  if (fold.also != nullptr) {
+    for (size_t i = 0; i < kUnroll; ++i) store(results[i], fold.also + at + i * kStride);
+  }
   if (streamed) {
     for (size_t i = 0; i < kUnroll; ++i) stream(results[i], fold.out + at + i * kStride);
   } else {
@@ -141,7 +152,6 @@ HWY_INLINE void fold_block(const Fold& fold, size_t at, bool streamed) {
 
 template <typename Method>
 HWY_NOINLINE void fold_bulk(const Fold& fold, size_t at, size_t end) {
-  constexpr size_t kCacheLine = 64;
   const size_t head = -reinterpret_cast<uintptr_t>(fold.out + at) % kCacheLine;
   const bool streamed =
       fold.store == Store::streamed && head % sizeof(typename Method::Bits) == 0 && head < end - at;

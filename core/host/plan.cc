@@ -1,0 +1,97 @@
+#include "host/plan.h"
+
+#include <algorithm>
+
+#include "host/call_check.h"
+#include "schedule/schedule.h"
+
+namespace weft::host {
+namespace {
+
+size_t output_bytes(const Call& call, int ranks) {
+  using enum schedule::Collective;
+  size_t bytes = call.bytes();
+  if (call.collective == all_gather || call.collective == all_to_all || call.collective == gather)
+    bytes *= ranks;
+  for (const schedule::UnevenBlock& block : call.uneven) bytes += block.recv_count;
+  return bytes;
+}
+
+// Reading a slot and refilling it in one pass is as quick as reading in place, so a loan gains only at the
+// ends of a call, and where a fold reads the data without writing it anywhere.
+bool lends_in_exchange(schedule::Collective collective, schedule::Extent extent) {
+  if (collective == schedule::Collective::all_reduce) return false;
+  return collective == schedule::Collective::reduce_scatter || extent.rounds <= 2;
+}
+
+void prepare_reduction(const Call& call, const schedule::Shape& shape, Task& task) {
+  const ElementType& type = kElementTypes[call.type];
+  const auto ranks = static_cast<uint32_t>(shape.ranks);
+  task.element_bytes = type.bytes;
+  task.scaled = call.op == Operator::premultiplied_sum;
+  if (call.op == Operator::average && type.narrow_float && !schedule::folds_at_once(shape)) {
+    // A partial sum that travels in a narrow float could overflow, so the inputs are scaled first.
+    task.scaled = true;
+    task.raw_scale = reciprocal_scalar(call.type, ranks);
+  } else if (call.op == Operator::average) {
+    task.divisor = ranks;
+  }
+  task.unit_scale = reciprocal_scalar(call.type, 1);
+  const Combine plain = call.op == Operator::average ? Combine::sum : static_cast<Combine>(call.op);
+  task.fold = fold_kernel(call.type, task.scaled ? Combine::scaled_sum : plain);
+}
+
+}  // namespace
+
+Plan Planner::plan_transfer(const Call& call) const {
+  const size_t bytes = call.bytes();
+  const schedule::Shape shape{.collective = call.collective,
+                              .ranks = fabric_.ranks,
+                              .root = call.root,
+                              .count = bytes,
+                              .slice = fabric_.message_bytes};
+  const schedule::Extent extent =
+      call.root == rank_ ? schedule::Extent() : schedule::one_shot::extent(shape, rank_);
+  return {shape,
+          extent,
+          schedule::one_shot::transfer(shape, {}),
+          {.id = identify(call, shape.algorithm),
+           .output_store = bytes >= streaming_bytes_ ? Store::streamed : Store::cached,
+           .lends_in_exchange = lends_in_exchange(call.collective, extent)}};
+}
+
+schedule::Shape Planner::shape_of(const Call& call) const {
+  if (call.collective == schedule::Collective::all_to_all_v) {
+    size_t largest = 0;
+    for (const auto& block : call.uneven) largest = std::max({largest, block.send_count, block.recv_count});
+    return {.collective = call.collective,
+            .ranks = fabric_.ranks,
+            .count = largest,
+            .slice = fabric_.message_bytes,
+            .uneven = call.uneven.data()};
+  }
+  if (!schedule::reduces(call.collective)) return schedule::choose(fabric_, {call.collective, call.bytes()});
+  const ElementType& type = kElementTypes[call.type];
+  return schedule::choose(fabric_, {call.collective, call.count, type.bytes, type.narrow_float});
+}
+
+Plan Planner::plan_collective(const Call& call) const {
+  Plan plan;
+  if (call.count > 0 || !call.uneven.empty()) {
+    plan.shape = shape_of(call);
+    plan.shape.root = call.root;
+    plan.shape.in_place = call.input == call.output;
+    plan.extent = schedule::extent(plan.shape, rank_);
+    plan.step = schedule::step(plan.shape, rank_, {});
+  }
+  plan.task.id = identify(call, plan.shape.algorithm);
+  plan.task.uneven = plan.shape.uneven;
+  // NCCL has no in-place all-to-all, but its benchmark runs one; with copies it comes out right.
+  plan.task.may_lend = !(plan.shape.in_place && call.collective == schedule::Collective::all_to_all);
+  plan.task.lends_in_exchange = lends_in_exchange(call.collective, plan.extent);
+  if (output_bytes(call, fabric_.ranks) >= streaming_bytes_) plan.task.output_store = Store::streamed;
+  if (schedule::reduces(call.collective)) prepare_reduction(call, plan.shape, plan.task);
+  return plan;
+}
+
+}  // namespace weft::host

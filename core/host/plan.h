@@ -1,0 +1,79 @@
+#pragma once
+
+#include "host/call.h"
+#include "host/kernels/fold.h"
+#include "link/link.h"
+#include "schedule/cost_model.h"
+
+namespace weft::host {
+
+// What all the steps of one call share.
+struct Task {
+  const std::byte* input = nullptr;
+  std::byte* output = nullptr;
+  link::CallId id;
+  const schedule::UnevenBlock* uneven = nullptr;
+
+  FoldKernel fold = nullptr;  // Null if the call reduces nothing.
+  Scalar raw_scale{};         // The factor for this rank's input.
+  Scalar unit_scale{};
+  uint32_t divisor = 1;
+  uint8_t element_bytes = 1;
+  Store output_store = Store::cached;
+  bool scaled = false;
+  bool may_lend = true;
+  bool lends_in_exchange = true;
+};
+
+// How a rank runs a call. Its task lacks the buffers, the sequence number and the caller's scalar.
+struct Plan {
+  schedule::Shape shape;
+  schedule::Extent extent;  // No rounds if there is nothing to send or receive.
+  schedule::Step step;      // The first.
+  Task task;
+};
+
+class Planner {
+ public:
+  // An output of `streaming_bytes` would not stay in the cache anyway.
+  Planner(const schedule::Fabric& fabric, int rank, size_t streaming_bytes)
+      : fabric_(fabric), rank_(rank), streaming_bytes_(streaming_bytes) {}
+
+  // Throws if NCCL_ALGO leaves the call no schedule.
+  Plan plan(const Call& call) {
+    if (schedule::is_point_to_point(call.collective)) return plan_transfer(call);
+    // Programs repeat their calls, so each collective keeps its last plan.
+    Remembered& last = last_[static_cast<size_t>(call.collective)];
+    const Key key{call.count, call.root, call.type, call.op, call.input == call.output};
+    if (last.key != key || call.collective == schedule::Collective::all_to_all_v) [[unlikely]] {
+      last = {key, plan_collective(call)};
+    }
+    return last.plan;
+  }
+
+ private:
+  struct Key {
+    size_t count;
+    int root;
+    ncclDataType_t type;
+    Operator op;
+    bool in_place;
+
+    bool operator==(const Key&) const = default;
+  };
+  struct Remembered {
+    Key key{.root = -1};
+    Plan plan;
+  };
+
+  Plan plan_transfer(const Call& call) const;
+  Plan plan_collective(const Call& call) const;
+  schedule::Shape shape_of(const Call& call) const;
+
+  const schedule::Fabric& fabric_;
+  int rank_;
+  size_t streaming_bytes_;
+  std::array<Remembered, static_cast<size_t>(schedule::Collective::send)> last_;
+};
+
+}  // namespace weft::host

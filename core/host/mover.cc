@@ -18,7 +18,7 @@ constexpr size_t kSmallestLoan = 2048;
 constexpr size_t kSmallestLoanInExchange = 16 << 10;
 
 // A step with several things to write does them all for one tile at a time, while it is in the nearest cache.
-constexpr size_t kTileBytes = 2048;
+constexpr size_t kTileBytes = 4096;
 
 size_t most_peers(link::Lane lane, int ranks) { return lane == link::Lane::collective ? ranks : 1; }
 
@@ -161,16 +161,18 @@ void Mover::reserve_refill(const Refill& refill, Writes& writes) {
                   .count = step.count,
                   .divisor = step.result == Content::final ? task.divisor : 1,
                   .store = writes.store,
-                  .source_bytes = step.count * task.element_bytes};
+                  .source_bytes = step.count * task.element_bytes,
+                  .upcoming = task.upcoming};
   outbound_.size() == 0 && writes.refill_room == nullptr ? task.fold(fold)
                                                          : fold_by_tiles(task, fold, writes);
 }
 
 void Mover::fold_by_tiles(const Task& task, Fold fold, const Writes& writes) {
   // The kernel writes the target and one message. The others are copied from that.
-  const Outbound* first =
-      std::find_if(outbound_.begin(), outbound_.end(), [](const Outbound& out) { return out.room; });
-  if (first != outbound_.end()) (fold.out != nullptr ? fold.also : fold.out) = first->room;
+  const auto has_room = [](const Outbound& out) { return out.room != nullptr; };
+  Outbound* const last = outbound_.end();
+  Outbound* const first = std::find_if(outbound_.begin(), last, has_room);
+  if (first != last) (fold.out != nullptr ? fold.also : fold.out) = first->room;
   const size_t all_bytes = fold.count * task.element_bytes;
   const auto refill = [&](size_t at, size_t most) {
     if (at >= writes.refill_data.size()) return;
@@ -178,8 +180,10 @@ void Mover::fold_by_tiles(const Task& task, Fold fold, const Writes& writes) {
     copy_in_vectors(writes.refill_room + at, rest.data(), std::min(most, rest.size()), Store::cached,
                     rest.size());
   };
-  for (size_t at = 0; at < all_bytes; at += kTileBytes, fold.first += fold.count) {
-    const size_t bytes = std::min(kTileBytes, all_bytes - at);
+  const bool kernel_does_all = writes.refill_room == nullptr && std::count_if(first, last, has_room) <= 1;
+  const size_t tile = kernel_does_all ? all_bytes : kTileBytes;
+  for (size_t at = 0; at < all_bytes; at += tile, fold.first += fold.count) {
+    const size_t bytes = std::min(tile, all_bytes - at);
     fold.count = bytes / task.element_bytes;
     task.fold(fold);
     for (const Outbound& out : outbound_) {

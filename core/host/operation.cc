@@ -59,8 +59,16 @@ inline bool Operation::holds_back(bool patient) {
   return paced_ = paced_ && patient;
 }
 
+void Operation::look_a_round_ahead() {
+  const schedule::Step next = schedule::step(plan_.shape, engine_->options_.rank, {at_.round + 1, 0});
+  const bool is_whole = next.source.buffer == schedule::Buffer::input && next.count == plan_.shape.slice;
+  plan_.task.upcoming = is_whole ? plan_.task.input + next.source.offset * plan_.task.element_bytes : nullptr;
+}
+
 inline void Operation::next_step() {
   at_ = schedule::after(at_, plan_.extent);
+  if (at_.phase == 0 && at_.round + 1 < plan_.extent.rounds && plan_.task.fold != nullptr)
+    look_a_round_ahead();
   // In place: a copy would read the step back in wider pieces than it was written in, which stalls.
   if (has_steps()) new (&plan_.step) schedule::Step(schedule::step(plan_.shape, engine_->options_.rank, at_));
 }

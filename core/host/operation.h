@@ -43,6 +43,7 @@ class Operation {
   bool try_step_with_refill();
   bool holds_back(bool patient);
   void next_step();
+  void look_a_round_ahead();
   bool settle();
   void complete();
   void give_up(const Error& error) noexcept;

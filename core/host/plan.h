@@ -14,8 +14,9 @@ struct Task {
   link::CallId id;
   const schedule::UnevenBlock* uneven = nullptr;
 
-  FoldKernel fold = nullptr;  // Null if the call reduces nothing.
-  Scalar raw_scale{};         // The factor for this rank's input.
+  const std::byte* upcoming = nullptr;  // The slice of input that the next round begins with, if a whole one.
+  FoldKernel fold = nullptr;            // Null if the call reduces nothing.
+  Scalar raw_scale{};                   // The factor for this rank's input.
   Scalar unit_scale{};
   uint32_t divisor = 1;
   uint8_t element_bytes = 1;

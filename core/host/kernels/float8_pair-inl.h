@@ -24,6 +24,7 @@ struct PairSum<Float8<mantissa_bits, to_scale>> {
   using Bits = uint8_t;
   using State = Vec<Bits>;
   static constexpr size_t kUnroll = 2;
+  static constexpr bool kIsBoundByArithmetic = true;
 
   static size_t source_count(const Fold& /*fold*/) { return 2; }
 

@@ -44,6 +44,8 @@ struct Fold {
   std::byte* also = nullptr;  // A second output, like `out` but always cached.
 
   size_t source_bytes = 0;  // How far the sources may be prefetched, from their beginning.
+  // As long as a source, and needed next. A kernel that is bound by arithmetic prefetches it meanwhile.
+  const std::byte* upcoming = nullptr;
 };
 
 using FoldKernel = void (*)(const Fold&);

@@ -132,6 +132,9 @@ HWY_INLINE void fold_block(const Fold& fold, size_t at, bool streamed) {
     for (size_t i = 0; i < kBlockBytes<Method>; i += kCacheLine)
       prefetch_ahead(fold.sources[source], at + i, fold.source_bytes);
   }
+  if constexpr (requires { Method::kIsBoundByArithmetic; }) {
+    if (fold.upcoming != nullptr) prefetch_ahead(fold.upcoming, at, fold.source_bytes);
+  }
   typename Method::State states[kUnroll];
   for (size_t i = 0; i < kUnroll; ++i) states[i] = Method::start(fold.sources[0] + at + i * kStride, fold);
   for (size_t source = 1; source < Method::source_count(fold); ++source) {

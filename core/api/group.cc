@@ -13,19 +13,20 @@ using schedule::Collective;
 
 // The vectors keep their capacity, so that a group allocates nothing.
 struct Group {
+  int depth = 0;
   std::optional<Error> error;
   std::vector<Request> requests;
   std::vector<host::Operation> operations;
   std::vector<Joining> joining;
 };
-// Inlined, it would be looked up again at each use, which in a shared library is a call each time.
+// In a shared library each use of a thread_local is a call, and one that needs construction is two. So the
+// data path reads one plain pointer, which is null outside a group.
+constinit thread_local Group* open_group = nullptr;
+
 [[gnu::noinline]] Group& this_threads_group() {
   thread_local Group group;
   return group;
 }
-
-// Apart from the rest, which a thread must construct, since every call reads it.
-constinit thread_local int group_depth = 0;
 
 struct Cleanup {
   ~Cleanup() {
@@ -48,8 +49,12 @@ bool is_to_self(const Request& request, Collective collective) {
   return request.call.collective == collective && request.call.root == request.comm->rank();
 }
 
+bool is_self_transfer(const Request& request) {
+  return schedule::is_point_to_point(request.call.collective) && request.call.root == request.comm->rank();
+}
+
 // Gives each send to oneself the buffer of its receive, which then has nothing left to do.
-void match_self_transfers(std::span<Request> requests) {
+[[gnu::noinline]] void match_self_transfers(std::span<Request> requests) {
   int unmatched = 0;
   for (const Request& request : requests) unmatched += is_to_self(request, Collective::recv) ? 1 : 0;
   for (Request& send : requests) {
@@ -76,7 +81,7 @@ void match_self_transfers(std::span<Request> requests) {
 
 bool runs_now(const Request& request) { return !request.stream && request.comm->is_blocking(); }
 
-ncclResult_t send_to_streams(Group& group) {
+[[gnu::noinline]] ncclResult_t send_to_streams(Group& group) {
   auto work = std::make_shared<Background>();
   std::vector<host::Stream*> streams;
   std::vector<Streams::Ref> held;  // By this thread, so that a stream's work never keeps that stream alive.
@@ -98,9 +103,15 @@ ncclResult_t send_to_streams(Group& group) {
 
 // Nothing is issued until every call is known to be possible.
 ncclResult_t launch(Group& group) {
-  match_self_transfers(group.requests);
+  bool has_self_transfers = false;
+  bool all_run_now = true;
+  for (const Request& request : group.requests) {
+    has_self_transfers |= is_self_transfer(request);
+    all_run_now &= runs_now(request);
+  }
+  if (has_self_transfers) match_self_transfers(group.requests);
   for (Request& request : group.requests) group.operations.emplace_back(request.comm->engine(), request.call);
-  if (!std::all_of(group.requests.begin(), group.requests.end(), runs_now)) return send_to_streams(group);
+  if (!all_run_now) return send_to_streams(group);
   for (host::Operation& operation : group.operations) operation.issue();
   host::run_to_end(group.operations);
   return ncclSuccess;
@@ -112,11 +123,12 @@ ncclResult_t finish(Group& group) {
     release_all(group.joining);
     throw Error(*group.error);
   }
+  if (group.joining.empty()) return launch(group);
   const auto blocks = [](const Joining& one) { return one.comm->is_blocking(); };
   const bool waits = std::any_of(group.joining.begin(), group.joining.end(), blocks);
   if (waits) await_all(group.joining);
   const ncclResult_t result = launch(group);
-  return waits || group.joining.empty() ? result : ncclInProgress;
+  return waits ? result : ncclInProgress;
 }
 
 }  // namespace
@@ -124,7 +136,7 @@ ncclResult_t finish(Group& group) {
 ncclResult_t report_current_error() noexcept {
   try {
     const Error error = current_error();
-    if (group_depth > 0 && !this_threads_group().error) this_threads_group().error = error;
+    if (open_group != nullptr && !open_group->error) open_group->error = error;
     return report(error);
   } catch (const std::bad_alloc&) {
     return ncclSystemError;
@@ -132,23 +144,25 @@ ncclResult_t report_current_error() noexcept {
 }
 
 ncclResult_t submit(Request&& request) {
-  const bool is_grouped = group_depth > 0;
-  if (!is_grouped && runs_now(request) && !is_to_self(request, Collective::send) &&
-      !is_to_self(request, Collective::recv)) {
+  if (Group* group = open_group) {
+    group->requests.push_back(std::move(request));
+    return ncclSuccess;
+  }
+  if (runs_now(request) && !is_self_transfer(request)) {
     host::Operation operation(request.comm->engine(), request.call);
     operation.issue();
     host::run_to_end({&operation, 1});
     return ncclSuccess;
   }
-  Group& group = this_threads_group();
-  group.requests.push_back(std::move(request));
-  return is_grouped ? ncclSuccess : finish(group);
+  Group alone;
+  alone.requests.push_back(std::move(request));
+  return finish(alone);
 }
 
 ncclResult_t submit(Joining joining) {
-  Group& group = this_threads_group();
-  group.joining.push_back(std::move(joining));
-  return group_depth > 0 ? ncclSuccess : finish(group);
+  Group alone;
+  (open_group != nullptr ? *open_group : alone).joining.push_back(std::move(joining));
+  return finish(alone);
 }
 
 void release_all(std::span<const Joining> joining) {
@@ -173,14 +187,19 @@ using namespace weft;
 using namespace weft::api;
 
 ncclResult_t ncclGroupStart() {
-  ++group_depth;
+  Group& group = this_threads_group();
+  ++group.depth;
+  open_group = &group;
   return ncclSuccess;
 }
 
 ncclResult_t ncclGroupEnd() {
   return c_boundary([] {
-    if (group_depth == 0)
+    Group* group = std::exchange(open_group, nullptr);
+    if (group == nullptr)
       fail(ncclInvalidUsage, "ncclGroupEnd has no matching ncclGroupStart on this thread");
-    return --group_depth > 0 ? ncclSuccess : finish(this_threads_group());
+    if (--group->depth == 0) return finish(*group);
+    open_group = group;
+    return ncclSuccess;
   });
 }

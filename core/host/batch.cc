@@ -62,7 +62,7 @@ Pass advance_all(std::span<Operation> operations, const Waiter& waiter) {
 
 void run_to_end(std::span<Operation> operations) {
   if (operations.empty()) return;
-  find_partners(operations);
+  if (operations.size() > 1) find_partners(operations);
   Waiter waiter(operations.front().engine().options().spin);
   for (Pass pass; (pass = advance_all(operations, waiter)).unfinished;) {
     if (pass.progressed) {

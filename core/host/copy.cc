@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "host/kernels/targets.h"
+#include "host/kernels/two_streams.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "host/copy.cc"
 #include <hwy/foreach_target.h>  // Before highway.h.
@@ -15,12 +16,11 @@ HWY_BEFORE_NAMESPACE();
 namespace weft::host::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-constexpr size_t kLine = 64;
-using Bytes = hn::CappedTag<uint8_t, kLine>;
+using Bytes = hn::CappedTag<uint8_t, kCacheLine>;
 
 template <bool kStreamed>
 HWY_INLINE void copy_line(std::byte* to, const std::byte* from) {
-  for (size_t i = 0; i < kLine; i += hn::Lanes(Bytes())) {
+  for (size_t i = 0; i < kCacheLine; i += hn::Lanes(Bytes())) {
     const auto vector = hn::LoadU(Bytes(), reinterpret_cast<const uint8_t*>(from + i));
     if constexpr (kStreamed) {
       hn::Stream(vector, Bytes(), reinterpret_cast<uint8_t*>(to + i));
@@ -34,26 +34,21 @@ HWY_INLINE void copy_line(std::byte* to, const std::byte* from) {
 // them.
 template <typename Line, typename Edge>
 HWY_INLINE void by_lines(const std::byte* out, size_t bytes, Line line, Edge edge) {
-  size_t offset = std::min(bytes, -reinterpret_cast<uintptr_t>(out) % kLine);
+  size_t offset = std::min(bytes, -reinterpret_cast<uintptr_t>(out) % kCacheLine);
   if (offset > 0) edge(0, offset);
-  for (; offset + kLine <= bytes; offset += kLine) line(offset);
+  offset = in_two_streams<kCacheLine>(offset, bytes, line);
   if (offset < bytes) edge(offset, bytes - offset);
 }
 
 template <bool kStreamed>
-HWY_INLINE void copy_lines(std::byte* to, const std::byte* from, size_t bytes, size_t readable) {
+HWY_INLINE void copy_lines(std::byte* to, const std::byte* from, size_t bytes) {
   by_lines(
-      to, bytes,
-      [&](size_t at) HWY_ATTR {
-        prefetch_ahead(from, at, readable);
-        copy_line<kStreamed>(to + at, from + at);
-      },
+      to, bytes, [&](size_t at) HWY_ATTR { copy_line<kStreamed>(to + at, from + at); },
       [&](size_t at, size_t edge) { std::memcpy(to + at, from + at, edge); });
 }
 
-void copy_any(std::byte* to, const std::byte* from, size_t bytes, Store store, size_t readable) {
-  store == Store::streamed ? copy_lines<true>(to, from, bytes, readable)
-                           : copy_lines<false>(to, from, bytes, readable);
+void copy_any(std::byte* to, const std::byte* from, size_t bytes, Store store) {
+  store == Store::streamed ? copy_lines<true>(to, from, bytes) : copy_lines<false>(to, from, bytes);
 }
 
 template <bool kStreamed>
@@ -61,8 +56,6 @@ HWY_INLINE void exchange_lines(std::byte* out, std::byte* slot, const std::byte*
   by_lines(
       out, bytes,
       [&](size_t at) HWY_ATTR {
-        prefetch_ahead(slot, at, bytes);
-        prefetch_ahead(in, at, bytes);
         copy_line<kStreamed>(out + at, slot + at);
         copy_line<false>(slot + at, in + at);
       },
@@ -86,8 +79,8 @@ namespace weft::host {
 HWY_EXPORT(copy_any);
 HWY_EXPORT(exchange_any);
 
-void copy_in_vectors(std::byte* to, const std::byte* from, size_t bytes, Store store, size_t readable) {
-  HWY_DYNAMIC_DISPATCH(copy_any)(to, from, bytes, store, readable);
+void copy_in_vectors(std::byte* to, const std::byte* from, size_t bytes, Store store) {
+  HWY_DYNAMIC_DISPATCH(copy_any)(to, from, bytes, store);
 }
 
 void exchange(std::byte* out, std::byte* slot, const std::byte* in, size_t bytes, Store out_store) {

@@ -8,16 +8,14 @@
 
 namespace weft::host {
 
-// `readable` is how far `from` may be prefetched.
-void copy_in_vectors(std::byte* to, const std::byte* from, size_t bytes, Store store, size_t readable);
+void copy_in_vectors(std::byte* to, const std::byte* from, size_t bytes, Store store);
 
 // Streamed stores are visible to others only after finish_streaming.
 
 inline void copy(std::byte* to, const std::byte* from, size_t bytes, Store store = Store::cached) {
   // Above this, memcpy turns to string instructions, which are slow on lines from another core.
   constexpr size_t kLongestMemcpy = 2048;
-  if (bytes > kLongestMemcpy || store == Store::streamed)
-    return copy_in_vectors(to, from, bytes, store, bytes);
+  if (bytes > kLongestMemcpy || store == Store::streamed) return copy_in_vectors(to, from, bytes, store);
   std::memmove(to, from, bytes);  // Not memcpy, which GCC would expand to one of them, knowing the bound.
 }
 

@@ -18,7 +18,7 @@ constexpr size_t kSmallestLoan = 2048;
 constexpr size_t kSmallestLoanInExchange = 16 << 10;
 
 // A step with several things to write does them all for one tile at a time, while it is in the nearest cache.
-constexpr size_t kTileBytes = 4096;
+constexpr size_t kTileBytes = 16 << 10;
 
 size_t most_peers(link::Lane lane, int ranks) { return lane == link::Lane::collective ? ranks : 1; }
 
@@ -54,6 +54,18 @@ inline std::byte* Mover::address(const Task& task, schedule::Place place) {
   return base + place.offset * task.element_bytes;
 }
 
+[[gnu::always_inline]] inline link::Incoming Mover::peek(link::Link* link, int peer, const Task& task,
+                                                         const Step& step) const {
+  if (link == nullptr) return {};
+  const link::Incoming message = link->peek(step.count * task.element_bytes);
+  const link::CallId id{task.id.sequence, task.id.arguments,
+                        task.uneven != nullptr ? task.uneven[peer].recv_count : task.id.bytes};
+  if (message.header != nullptr && message.header->call != id) [[unlikely]] {
+    expect_same_call(options_.communicator, {rank_, id}, {peer, message.header->call});
+  }
+  return message;
+}
+
 // Looks at every link even after one is found wanting: their cache misses, and their set-ups, then overlap.
 [[gnu::always_inline]] inline bool Mover::gather(const Task& task, const Step& step, Obstacle& obstacle) {
   operands_.clear();
@@ -73,16 +85,10 @@ inline std::byte* Mover::address(const Task& task, schedule::Place place) {
       continue;
     }
     link::Link* link = links_.find(peer, lane_);
-    const link::Incoming message =
-        link != nullptr ? link->peek(step.count * task.element_bytes) : link::Incoming{};
+    const link::Incoming message = peek(link, peer, task, step);
     if (message.header == nullptr) {
       if (std::exchange(complete, false)) obstacle = {peer, link};
       continue;
-    }
-    const link::CallId id{task.id.sequence, task.id.arguments,
-                          task.uneven != nullptr ? task.uneven[peer].recv_count : task.id.bytes};
-    if (message.header->call != id) [[unlikely]] {
-      expect_same_call(options_.communicator, {rank_, id}, {peer, message.header->call});
     }
     add(message.data, message.header->scale);
     inbound_.add() = {link, peer};
@@ -161,7 +167,7 @@ void Mover::reserve_refill(const Refill& refill, Writes& writes) {
                   .count = step.count,
                   .divisor = step.result == Content::final ? task.divisor : 1,
                   .store = writes.store,
-                  .source_bytes = step.count * task.element_bytes,
+
                   .upcoming = task.upcoming};
   outbound_.size() == 0 && writes.refill_room == nullptr ? task.fold(fold)
                                                          : fold_by_tiles(task, fold, writes);
@@ -177,8 +183,7 @@ void Mover::fold_by_tiles(const Task& task, Fold fold, const Writes& writes) {
   const auto refill = [&](size_t at, size_t most) {
     if (at >= writes.refill_data.size()) return;
     const std::span rest = writes.refill_data.subspan(at);
-    copy_in_vectors(writes.refill_room + at, rest.data(), std::min(most, rest.size()), Store::cached,
-                    rest.size());
+    copy(writes.refill_room + at, rest.data(), std::min(most, rest.size()));
   };
   const bool kernel_does_all = writes.refill_room == nullptr && std::count_if(first, last, has_room) <= 1;
   const size_t tile = kernel_does_all ? all_bytes : kTileBytes;
@@ -232,7 +237,36 @@ void Mover::fold_by_tiles(const Task& task, Fold fold, const Writes& writes) {
   }
 }
 
+// Most steps of a small call only send one message or only receive one, and need no lists.
 Mover::Outcome Mover::run(const Task& task, const Step& step, const Refill* refill, Obstacle& obstacle) {
+  const size_t bytes = step.count * task.element_bytes;
+  const bool only_sends = step.from.count == 0 && !step.target && step.result == Content::raw;
+  const bool only_receives = step.to.count == 0 && !step.source;
+  const schedule::Peers peers = only_sends ? step.to : step.from;
+  const int peer = peers.count == 1 ? peers.first : peers.count == 2 && ranks_ == 2 ? 1 - rank_ : rank_;
+  if (peer == rank_ || only_sends == only_receives || bytes >= kSmallestLoan)
+    return run_in_general(task, step, refill, obstacle);
+
+  link::Link* link = links_.find(peer, lane_);
+  if (only_sends) {
+    const Outbound out{link, peer, link != nullptr ? link->claim(bytes) : nullptr};
+    obstacle = {peer};
+    if (out.room == nullptr) return Outcome::blocked;
+    const std::span<const std::byte> data(address(task, step.source), bytes);
+    copy_unless_same(out.room, data.data(), bytes);
+    send(task, step, out, data);
+  } else {
+    const link::Incoming message = peek(link, peer, task, step);
+    obstacle = {peer, message.header == nullptr ? link : nullptr};
+    if (message.header == nullptr) return Outcome::blocked;
+    copy_unless_same(address(task, step.target), message.data, bytes);
+    link->consume();
+  }
+  return Outcome::done;
+}
+
+[[gnu::noinline]] Mover::Outcome Mover::run_in_general(const Task& task, const Step& step,
+                                                       const Refill* refill, Obstacle& obstacle) {
   if (!gather(task, step, obstacle)) return Outcome::blocked;
   if (operands_.size() == 0) return Outcome::done;
   const size_t bytes = step.count * task.element_bytes;

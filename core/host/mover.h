@@ -82,6 +82,9 @@ class Mover {
     std::span<const std::byte> refill_data;
   };
 
+  Outcome run_in_general(const Task& task, const schedule::Step& step, const Refill* refill,
+                         Obstacle& obstacle);
+  link::Incoming peek(link::Link* link, int peer, const Task& task, const schedule::Step& step) const;
   bool gather(const Task& task, const schedule::Step& step, Obstacle& obstacle);
   bool reserve(const Task& task, const schedule::Step& step, std::span<const std::byte> local,
                Obstacle& obstacle);

@@ -23,14 +23,6 @@ enum class Store : uint8_t {
   streamed,  // Past the caches where the output's alignment allows. The caller fences before it publishes.
 };
 
-// Asks for the line some way ahead of `at`, unless that is past `end`. The processor's own prefetcher stops
-// at every page, and is too timid for lines that come from another core.
-inline void prefetch_ahead(const std::byte* data, size_t at, size_t end) {
-  constexpr size_t kDistance = 1536;
-  constexpr int kIntoSecondLevel = 1;  // It has room for more misses than the first.
-  if (at + kDistance < end) __builtin_prefetch(data + at + kDistance, 0, kIntoSecondLevel);
-}
-
 // out[i] = (sources[0][i] op sources[1][i] op ...) / divisor, folded from the left in the accumulator type
 // and rounded once. No pointer need be aligned. `out` may equal a source, and overlaps none otherwise.
 struct Fold {
@@ -43,7 +35,6 @@ struct Fold {
   Store store = Store::cached;
   std::byte* also = nullptr;  // A second output, like `out` but always cached.
 
-  size_t source_bytes = 0;  // How far the sources may be prefetched, from their beginning.
   // As long as a source, and needed next. A kernel that is bound by arithmetic prefetches it meanwhile.
   const std::byte* upcoming = nullptr;
 };

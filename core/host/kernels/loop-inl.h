@@ -15,6 +15,7 @@
 
 #include "host/kernels/fold.h"
 #include "host/kernels/lanes-inl.h"
+#include "host/kernels/two_streams.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::host::HWY_NAMESPACE {
@@ -119,8 +120,6 @@ HWY_NOINLINE void fold_edge(const Fold& fold, size_t at, size_t end) {
   }
 }
 
-constexpr size_t kCacheLine = 64;
-
 template <typename Method>
 inline constexpr size_t kBlockBytes = Method::kUnroll* kVectorBytes<typename Method::Bits>;
 
@@ -128,13 +127,6 @@ template <typename Method>
 HWY_INLINE void fold_block(const Fold& fold, size_t at, bool streamed) {
   constexpr size_t kStride = kVectorBytes<typename Method::Bits>;
   constexpr size_t kUnroll = Method::kUnroll;
-  for (size_t source = 0; source < Method::source_count(fold); ++source) {
-    for (size_t i = 0; i < kBlockBytes<Method>; i += kCacheLine)
-      prefetch_ahead(fold.sources[source], at + i, fold.source_bytes);
-  }
-  if constexpr (requires { Method::kIsBoundByArithmetic; }) {
-    if (fold.upcoming != nullptr) prefetch_ahead(fold.upcoming, at, fold.source_bytes);
-  }
   typename Method::State states[kUnroll];
   for (size_t i = 0; i < kUnroll; ++i) states[i] = Method::start(fold.sources[0] + at + i * kStride, fold);
   for (size_t source = 1; source < Method::source_count(fold); ++source) {
@@ -153,6 +145,14 @@ HWY_INLINE void fold_block(const Fold& fold, size_t at, bool streamed) {
   }
 }
 
+// Into the second-level cache, while the arithmetic units are busy.
+HWY_INLINE void prefetch(const Fold& fold, size_t at, size_t end) {
+  constexpr size_t kDistance = 1536;
+  if (fold.upcoming != nullptr) __builtin_prefetch(fold.upcoming + at, 0, 1);
+  if (at + kDistance >= end) return;
+  for (const std::byte* source : fold.sources.first(2)) __builtin_prefetch(source + at + kDistance, 0, 1);
+}
+
 template <typename Method>
 HWY_NOINLINE void fold_bulk(const Fold& fold, size_t at, size_t end) {
   const size_t head = -reinterpret_cast<uintptr_t>(fold.out + at) % kCacheLine;
@@ -163,7 +163,15 @@ HWY_NOINLINE void fold_bulk(const Fold& fold, size_t at, size_t end) {
     at += head;
   }
   const Fold copy = fold;  // It stays in registers, whereas any store of bytes might change the original.
-  for (; end - at >= kBlockBytes<Method>; at += kBlockBytes<Method>) fold_block<Method>(copy, at, streamed);
+  if constexpr (requires { Method::kIsBoundByArithmetic; }) {
+    for (; end - at >= kBlockBytes<Method>; at += kBlockBytes<Method>) {
+      prefetch(copy, at, end);
+      fold_block<Method>(copy, at, streamed);
+    }
+  } else {
+    at = in_two_streams<kBlockBytes<Method>>(
+        at, end, [&](size_t block) HWY_ATTR { fold_block<Method>(copy, block, streamed); });
+  }
   if (at != end) fold_edge<Method>(fold, at, end);
 }
 

@@ -4,6 +4,7 @@
 #include <deque>
 #include <vector>
 
+#include "base/per_thread.h"
 #include "host/batch.h"
 
 namespace weft::api {
@@ -19,14 +20,8 @@ struct Group {
   std::vector<host::Operation> operations;
   std::vector<Joining> joining;
 };
-// In a shared library each use of a thread_local is a call, and one that needs construction is two. So the
-// data path reads one plain pointer, which is null outside a group.
+// Null outside a group.
 constinit thread_local Group* open_group = nullptr;
-
-[[gnu::noinline]] Group& this_threads_group() {
-  thread_local Group group;
-  return group;
-}
 
 struct Cleanup {
   ~Cleanup() {
@@ -40,6 +35,9 @@ struct Cleanup {
 
 // Work for streams owns its requests, and with them their communicators.
 struct Background {
+  ~Background() {
+    for (host::Operation& operation : operations) operation.drop();
+  }
   std::vector<Request> requests;
   std::vector<host::Operation> operations;
   std::deque<comm::Communicator::InBackground> counted;
@@ -85,8 +83,10 @@ bool runs_now(const Request& request) { return !request.stream && request.comm->
   auto work = std::make_shared<Background>();
   std::vector<host::Stream*> streams;
   std::vector<Streams::Ref> held;  // By this thread, so that a stream's work never keeps that stream alive.
+  std::vector<const Failure*> callers;  // Of the calls that this thread waits for.
   ncclResult_t result = ncclSuccess;
   for (Request& request : group.requests) {
+    if (runs_now(request)) callers.push_back(&request.comm->failure());
     host::Stream* stream = request.stream ? &*request.stream : request.comm->own_stream();
     const bool on_own_stream = !request.stream && stream != nullptr;
     if (on_own_stream) result = ncclInProgress;
@@ -96,8 +96,13 @@ bool runs_now(const Request& request) { return !request.stream && request.comm->
   }
   work->requests = std::exchange(group.requests, {});
   work->operations = std::exchange(group.operations, {});
+  host::Stream::Work run = [work] { host::run_to_end(work->operations); };
+  const host::Stream::Work give_up = [&] {
+    if (std::all_of(callers.begin(), callers.end(), std::mem_fn(&Failure::raised))) callers.front()->check();
+  };
   for (host::Operation& operation : work->operations) operation.issue();
-  host::Stream::enqueue_on_all(streams, [work = std::move(work)] { host::run_to_end(work->operations); });
+  work.reset();
+  host::Stream::enqueue_on_all(streams, std::move(run), give_up);
   return result;
 }
 
@@ -187,10 +192,11 @@ using namespace weft;
 using namespace weft::api;
 
 ncclResult_t ncclGroupStart() {
-  Group& group = this_threads_group();
-  ++group.depth;
-  open_group = &group;
-  return ncclSuccess;
+  return c_boundary([] {
+    Group& group = per_thread<Group>();
+    ++group.depth;
+    open_group = &group;
+  });
 }
 
 ncclResult_t ncclGroupEnd() {

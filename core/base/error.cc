@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/per_process.h"
+#include "base/per_thread.h"
 
 namespace weft {
 namespace {
@@ -14,7 +15,10 @@ struct ProcessError {
   std::string text;
 };
 
-thread_local std::string thread_error;
+struct ThreadError {
+  std::string text;
+  std::string handed_out;
+};
 
 }  // namespace
 
@@ -40,7 +44,7 @@ Error current_error() {
 
 ncclResult_t report(const Error& error) noexcept {
   try {
-    thread_error = error.what();
+    per_thread<ThreadError>().text = error.what();
     log::write(log::Level::error, NCCL_ALL, error.what());
     auto& process = per_process<ProcessError>();
     const std::lock_guard lock(process.mutex);
@@ -51,8 +55,8 @@ ncclResult_t report(const Error& error) noexcept {
 }
 
 const char* last_error() noexcept {
-  thread_local std::string handed_out;
   try {
+    auto& [thread_error, handed_out] = per_thread<ThreadError>();
     auto& process = per_process<ProcessError>();
     const std::lock_guard lock(process.mutex);
     const std::string& text = thread_error.empty() ? process.text : thread_error;

@@ -10,6 +10,7 @@
 
 #include "base/params.h"
 #include "base/per_process.h"
+#include "base/per_thread.h"
 
 namespace weft::log {
 namespace {
@@ -31,7 +32,9 @@ struct Output {
   params::Verbosity verbosity;
 };
 
-thread_local std::string plugin_warning;
+struct PluginWarning {
+  std::string text;
+};
 
 }  // namespace
 
@@ -65,12 +68,12 @@ void from_plugin(ncclDebugLogLevel level, unsigned long subsystems, const char* 
     va_start(args, format);
     std::vsnprintf(text.data(), text.size(), format, args);
     va_end(args);
-    if (level == NCCL_LOG_WARN) plugin_warning = text.data();
+    if (level == NCCL_LOG_WARN) per_thread<PluginWarning>().text = text.data();
     write(ours, subsystems, text.data());
   } catch (const std::exception&) {  // No exception may unwind through a plugin.
   }
 }
 
-std::string take_plugin_warning() { return std::exchange(plugin_warning, {}); }
+std::string take_plugin_warning() { return std::exchange(per_thread<PluginWarning>().text, {}); }
 
 }  // namespace weft::log

@@ -30,7 +30,7 @@ class Param {
   const char* help_;
 };
 
-// Decimal or 0x, with an optional K, M or G for powers of 1,024.
+// Written as in C, as NCCL reads them, with an optional K, M or G for powers of 1,024.
 class IntegerParam : public Param {
  public:
   struct Range {

@@ -10,13 +10,25 @@ namespace weft {
 
 namespace detail {
 
+// One fork handler serves them all. Registering it on first use could deadlock with another thread's fork.
+struct ForkReset {
+  void (*reset)();
+  ForkReset* next = nullptr;
+};
+inline constinit std::atomic<ForkReset*> fork_resets = nullptr;
+inline const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
+  for (const ForkReset* entry = fork_resets; entry != nullptr; entry = entry->next) entry->reset();
+});
+
 template <typename T>
 struct PerProcess {
   [[gnu::cold, gnu::noinline]] static T& create() {
     if (!watching_forks.exchange(true)) {
-      pthread_atfork(nullptr, nullptr, [] {
+      static constinit ForkReset entry{[] {
         if (PerProcess* abandoned = current.exchange(nullptr)) inherited = abandoned;
-      });
+      }};
+      while (!fork_resets.compare_exchange_weak(entry.next, &entry)) {
+      }
     }
     auto fresh = std::make_unique<PerProcess>();
     PerProcess* winner = nullptr;

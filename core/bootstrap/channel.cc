@@ -102,7 +102,9 @@ void Channel::flush() {
     } else if (errno == EAGAIN) {
       break;
     } else if (!next.descriptors.empty()) {
-      next.descriptors.clear();  // The peer takes another route without them.
+      // The peer takes another route without them, and must not mistake a later message's for these.
+      next.descriptors.clear();
+      next.bytes[offsetof(Frame, descriptors)] = 0;
     } else {
       outbox_.clear();
       shutdown(socket_.fd(), SHUT_RDWR);

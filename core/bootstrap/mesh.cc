@@ -129,11 +129,18 @@ void Mesh::send(int peer, Message message) {
   (known.channel != nullptr ? *known.channel : dial(peer)).send(std::move(message));
 }
 
-void Mesh::tell_neighbours(const Message& message) {
+bool Mesh::tell_neighbours(const Message& message) {
+  bool told_all = true;
   for (const int neighbour : neighbours_) {
     Channel* channel = peers_[neighbour].channel;
-    if (channel != nullptr && !channel->has_backlog()) channel->send(message.copy());
+    if (channel == nullptr) continue;
+    if (channel->has_backlog()) {
+      told_all = false;
+    } else {
+      channel->send(message.copy());
+    }
   }
+  return told_all;
 }
 
 void Mesh::on_message(Channel& channel, Message& message) {
@@ -184,7 +191,7 @@ void Mesh::fail_all(const Error& error) noexcept {
                       ? error
                       : Error(ncclRemoteError, fmt::format("{} failed: {}", describe(rank_), error.what())));
   } catch (const std::exception&) {  // The others learn of it when this rank leaves.
-    report(current_error());
+    failure_.raise(error);
   }
 }
 

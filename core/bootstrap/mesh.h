@@ -37,7 +37,8 @@ class Mesh final : public LoopClient, Channel::Owner {
   void send(int peer, Message message);
 
   // Skips those that are not reading, so that nothing piles up for a stopped rank.
-  void tell_neighbours(const Message& message);
+  // Returns whether it skipped none.
+  bool tell_neighbours(const Message& message);
 
   // Raises the failure here and on every other rank.
   void fail_all(const Error& error) noexcept;

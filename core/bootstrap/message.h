@@ -26,6 +26,7 @@ enum class Kind : uint8_t {
   link_wanted,
   shm_offer,
   shm_accept,
+  shm_confirm,
   net_handle,
   net_connecting,
   region_offer,

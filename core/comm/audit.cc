@@ -16,8 +16,8 @@ const char* spelled(Farewell how) {
 }  // namespace
 
 void Audit::put_latest_call(Message& message) const {
-  const uint64_t issued = engine_.collectives().issued;
-  const auto latest = issued > 0 ? engine_.history().find(issued - 1) : std::nullopt;
+  const uint64_t begun = engine_.history().recorded();
+  const auto latest = begun > 0 ? engine_.history().find(begun - 1) : std::nullopt;
   message.put(latest.has_value());
   if (latest) message.put(*latest);
 }
@@ -38,18 +38,17 @@ void Audit::on_message(int peer, Message& message) {
 }
 
 void Audit::tick(Clock::time_point now) {
-  const uint64_t issued = engine_.collectives().issued;
+  const uint64_t begun = engine_.history().recorded();
   std::erase_if(awaiting_comparison_, [&](const auto& entry) {
-    if (entry.second.sequence >= issued) return false;
+    if (entry.second.sequence >= begun) return false;
     compare(entry.first, entry.second);
     return true;
   });
   for (const auto& [peer, departure] : departures_) check_needs(peer, departure);
-  if (issued == reported_ || now < next_report_) return;
+  if (begun == reported_ || now < next_report_) return;
   Message report(Kind::latest_call);
   put_latest_call(report);
-  mesh_.tell_neighbours(report);
-  reported_ = issued;
+  if (mesh_.tell_neighbours(report)) reported_ = begun;
   next_report_ = now + kReportInterval;
 }
 

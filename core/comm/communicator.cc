@@ -113,7 +113,7 @@ void Communicator::finalize() {
 
 void Communicator::drain() {
   draining_ = true;
-  sleep_until([&] { return failure_.raised() || (initialized_ && in_background_ == 0); });
+  sleep_until([&] { return failure_.raised() || in_background_ == 0; });
 }
 
 void Communicator::abort() {

@@ -25,6 +25,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   int size() const { return ranks_; }
   int rank() const { return rank_; }
   bool is_blocking() const { return config_.blocking; }
+  const Failure& failure() const { return failure_; }
   UserOperators& operators() { return operators_; }
 
   // Both throw if init has failed; the second also if it is still in progress.
@@ -67,7 +68,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   // Refuses new work. A blocking communicator also waits for the issued work, and throws its failure.
   void finalize();
 
-  // Waits until init and the issued work have ended, one way or the other.
+  // Waits until the issued work has ended, one way or the other.
   void drain();
 
   // Ends every wait, and tells the peers.

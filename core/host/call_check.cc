@@ -87,6 +87,7 @@ void CallHistory::record(uint64_t sequence, const link::CallId& call) {
   slot.bytes.store(call.bytes, std::memory_order_release);
   slot.digest.store(digest_, std::memory_order_release);
   slot.successor.store(sequence + 1, std::memory_order_release);
+  recorded_.store(sequence + 1, std::memory_order_release);
 }
 
 std::optional<CallHistory::Entry> CallHistory::find(uint64_t sequence) const {

@@ -37,8 +37,8 @@ struct RanksCall {
 // Throws ncclInvalidUsage unless the calls differ only in what cannot change the result.
 void expect_same_call(std::string_view communicator, RanksCall ours, RanksCall theirs);
 
-// A rank's recent collectives. Neighbours compare them over the control channel, which catches what no
-// message can: ranks that all wait, or all send. One thread records while another reads.
+// The collectives that a rank has begun lately. Neighbours compare them over the control channel, which
+// catches what no message can: ranks that all wait, or all send. One thread records while another reads.
 class CallHistory {
  public:
   struct Entry {
@@ -48,6 +48,8 @@ class CallHistory {
   };
 
   void record(uint64_t sequence, const link::CallId& call);
+
+  uint64_t recorded() const { return recorded_; }
 
   // Nothing if that call is yet to come or too long ago.
   std::optional<Entry> find(uint64_t sequence) const;
@@ -60,6 +62,7 @@ class CallHistory {
     std::atomic<uint64_t> digest;
   };
   std::array<Slot, 32> slots_;
+  std::atomic<uint64_t> recorded_ = 0;
   uint64_t digest_ = 0;
 };
 

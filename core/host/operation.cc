@@ -28,7 +28,7 @@ Operation::Operation(Engine& engine, const Call& call)
 void Operation::issue() {
   sequence_ = queue_->issued.load(std::memory_order_relaxed);
   plan_.task.id.sequence = static_cast<uint32_t>(sequence_);
-  if (!is_point_to_point()) engine_->history_.record(sequence_, plan_.task.id);
+  state_ = State::queued;
   queue_->issued.store(sequence_ + 1, std::memory_order_release);
 }
 
@@ -45,6 +45,7 @@ bool Operation::try_partner(Operation& other) {
 inline bool Operation::start() {
   if (queue_->completed.load(std::memory_order_acquire) != sequence_) return false;
   state_ = State::running;
+  if (!is_point_to_point()) engine_->history_.record(sequence_, plan_.task.id);
   if (call_->op == Operator::premultiplied_sum) {
     plan_.task.raw_scale =
         call_->late_scale != nullptr ? scalar_from_element(call_->type, call_->late_scale) : call_->scale;
@@ -144,6 +145,10 @@ bool Operation::advance(bool patient) noexcept {
     give_up(current_error());
   }
   return true;
+}
+
+void Operation::drop() noexcept {
+  if (state_ != State::planned && !has_ended()) give_up({ncclSystemError, "a call could not be queued"});
 }
 
 void Operation::give_up(const Error& error) noexcept {

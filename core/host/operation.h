@@ -20,6 +20,9 @@ class Operation {
   // the operation. An impatient send stops holding back for its partner.
   bool advance(bool patient) noexcept;
 
+  // For an operation that will not be advanced again. If later calls would wait for it, they fail instead.
+  void drop() noexcept;
+
   bool has_ended() const { return state_ >= State::completed; }
   bool has_failed() const { return state_ == State::failed; }
   const Error& error() const { return engine_->failure_.error(); }
@@ -36,7 +39,7 @@ class Operation {
   bool try_partner(Operation& other);
 
  private:
-  enum class State : uint8_t { queued, running, completed, failed };
+  enum class State : uint8_t { planned, queued, running, completed, failed };
 
   bool start();
   bool try_step();
@@ -61,7 +64,7 @@ class Operation {
   Operation* partner_ = nullptr;
   schedule::Index at_;
   Obstacle obstacle_;
-  State state_ = State::queued;
+  State state_ = State::planned;
   link::Lane lane_ = link::Lane::collective;
   bool paced_ = true;
 };

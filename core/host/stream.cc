@@ -25,7 +25,7 @@ class Meeting {
  public:
   Meeting(size_t parties, Stream::Work work) : missing_(parties), work_(std::move(work)) {}
 
-  void attend() {
+  void attend(const Stream::Work& give_up = nullptr) {
     Stream::Work work;  // Outlives the lock: its destruction may wait for another party's thread.
     std::unique_lock lock(mutex_);
     if (--missing_ == 0) {
@@ -33,7 +33,9 @@ class Meeting {
       error_ = attempt(work);
       done_.notify_all();
     }
-    done_.wait(lock, [&] { return missing_ == 0; });
+    while (!done_.wait_for(lock, std::chrono::milliseconds(50), [&] { return missing_ == 0; })) {
+      if (give_up) give_up();
+    }
     if (error_) throw Error(*error_);
   }
 
@@ -127,7 +129,7 @@ bool Stream::synchronize(std::optional<std::chrono::milliseconds> limit) {
   return true;
 }
 
-void Stream::enqueue_on_all(std::span<Stream* const> streams, Work work) {
+void Stream::enqueue_on_all(std::span<Stream* const> streams, Work work, const Work& give_up) {
   if (streams.size() == 1 && streams[0] != nullptr) return streams[0]->enqueue(std::move(work));
   const auto meeting = std::make_shared<Meeting>(streams.size(), std::move(work));
   {
@@ -136,7 +138,7 @@ void Stream::enqueue_on_all(std::span<Stream* const> streams, Work work) {
       if (stream != nullptr) stream->enqueue([meeting] { meeting->attend(); });
     }
   }
-  if (std::find(streams.begin(), streams.end(), nullptr) != streams.end()) meeting->attend();
+  if (std::find(streams.begin(), streams.end(), nullptr) != streams.end()) meeting->attend(give_up);
 }
 
 }  // namespace weft::host

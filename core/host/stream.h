@@ -30,7 +30,8 @@ class Stream {
 
   // Runs the work once, after all that the streams hold and before anything that they get later. A null
   // stream among them stands for the caller, who then waits for the work and gets its error too.
-  static void enqueue_on_all(std::span<Stream* const> streams, Work work);
+  // Until the work has begun, that wait keeps calling `give_up`, which can end it by throwing.
+  static void enqueue_on_all(std::span<Stream* const> streams, Work work, const Work& give_up);
 
  private:
   struct State;

@@ -72,21 +72,31 @@ void Links::offer_memory(LinkKey key) {
   mesh_.send(key.peer, std::move(*offer));
 }
 
+// The link is used only once the other side has confirmed it: that side may yet have to take the net.
 void Links::accept_memory(LinkKey key, const Message& offer) {
   entry(key).begun = true;
   try {
-    Message answer = introduction(Kind::shm_accept, key.lane);
-    finish_shm(key,
-               std::make_shared<const Mapping>(offer.descriptor(2), ShmLink::bytes_needed(message_bytes_)),
-               offer);
-    mesh_.send(key.peer, std::move(answer));
+    auto memory = std::make_shared<const Mapping>(offer.descriptor(2), ShmLink::bytes_needed(message_bytes_));
+    shm_links_[key] = make_shm_link(key, std::move(memory), offer);
+    mesh_.send(key.peer, introduction(Kind::shm_accept, key.lane));
+  } catch (const Error& error) {
+    fall_back(key, error);
+  }
+}
+
+void Links::confirm_memory(LinkKey key, const Message& acceptance) {
+  try {
+    shm_links_[key] = make_shm_link(key, offered_.at(key), acceptance);
   } catch (const Error& error) {
     return fall_back(key, error);
   }
-  publish(key, shm_links_.back().get());
+  offered_.erase(key);
+  mesh_.send(key.peer, Message(Kind::shm_confirm, key.lane));
+  publish(key, shm_links_[key].get());
 }
 
-void Links::finish_shm(LinkKey key, std::shared_ptr<const Mapping> memory, const Message& from_peer) {
+std::unique_ptr<ShmLink> Links::make_shm_link(LinkKey key, std::shared_ptr<const Mapping> memory,
+                                              const Message& from_peer) {
   Neighbour& known = neighbours_[key.peer];
   if (!known.doorbell) {
     known = {std::make_shared<const Doorbell>(from_peer.descriptor(0)),
@@ -95,8 +105,8 @@ void Links::finish_shm(LinkKey key, std::shared_ptr<const Mapping> memory, const
   ShmLink::Peer peer{describe(key.peer), known.outbox, known.doorbell,
                      [this, key](uint64_t region) { return regions_.find_peers(key.peer, region); }};
   log::info(NCCL_SHM, "rank {} links to {} through shared memory", rank_, peer.name);
-  shm_links_.push_back(std::make_unique<ShmLink>(std::move(memory), message_bytes_, rank_ < key.peer ? 0 : 1,
-                                                 std::move(peer)));
+  return std::make_unique<ShmLink>(std::move(memory), message_bytes_, rank_ < key.peer ? 0 : 1,
+                                   std::move(peer));
 }
 
 void Links::fall_back(LinkKey key, const Error& reason) {
@@ -127,13 +137,14 @@ void Links::on_message(int peer, Message& message) {
   } else if (kind == Kind::shm_offer) {
     accept_memory(key, message);
   } else if (kind == Kind::shm_accept) {
-    finish_shm(key, offered_.at(key), message);
-    offered_.erase(key);
-    publish(key, shm_links_.back().get());
+    confirm_memory(key, message);
+  } else if (kind == Kind::shm_confirm) {
+    publish(key, shm_links_.at(key).get());
   } else if (kind == Kind::net_handle || kind == Kind::net_connecting) {
-    // A handle in answer to an offer of memory declines it.
+    // A handle in answer to an offer or an acceptance of memory declines it.
     entry(key).begun = true;
     offered_.erase(key);
+    shm_links_.erase(key);
     net_route(peer).on_message(key, message);
   }
 }

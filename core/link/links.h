@@ -63,7 +63,9 @@ class Links {
   size_t outbox_bytes() const { return schedule::kLinkDepth * message_bytes_; }
   void offer_memory(LinkKey key);
   void accept_memory(LinkKey key, const bootstrap::Message& offer);
-  void finish_shm(LinkKey key, std::shared_ptr<const Mapping> memory, const bootstrap::Message& from_peer);
+  void confirm_memory(LinkKey key, const bootstrap::Message& acceptance);
+  std::unique_ptr<ShmLink> make_shm_link(LinkKey key, std::shared_ptr<const Mapping> memory,
+                                         const bootstrap::Message& from_peer);
   void fall_back(LinkKey key, const Error& reason);
   NetRoute& net_route(int peer);
   void publish(LinkKey key, Link* link);
@@ -77,7 +79,7 @@ class Links {
   std::map<int, Neighbour> neighbours_;
   Allocation outbox_;
   uint64_t outbox_messages_ = 0;
-  std::vector<std::unique_ptr<ShmLink>> shm_links_;
+  std::map<LinkKey, std::unique_ptr<ShmLink>> shm_links_;
   std::optional<Error> why_no_net_;
   std::optional<NetRoute> net_route_;
 };

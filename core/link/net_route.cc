@@ -79,13 +79,13 @@ NetRoute::NetRoute(std::unique_ptr<plugin::Net> net, bootstrap::Mesh& mesh, int 
 }
 
 NetRoute::~NetRoute() {
-  if (!service_) return;
   {
     const ControlLock lock;
     for (const auto& [key, setup] : setups_) setup->route = nullptr;
   }
   try {
     const std::string name = net_->name();
+    if (!service_) service_ = ServiceThread::acquire();
     service_->post([net = std::move(net_), setups = std::move(setups_)] { return true; });
     if (finalized_.wait_for(kTimeToClose) == std::future_status::ready) return;
     service_->mark_stuck();

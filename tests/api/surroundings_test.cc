@@ -1,9 +1,11 @@
-// What a job meets from outside: other people's plugins, stray callers, and programs that just exit.
+// What a job meets from outside: other people's plugins, stray callers, and programs with awkward habits.
 #include <arpa/inet.h>
 #include <gmock/gmock.h>
 #include <sys/socket.h>
 #include <unistd.h>
+#include <weft.h>
 
+#include <atomic>
 #include <thread>
 
 #include "support/driver.h"
@@ -83,6 +85,76 @@ TEST(StrayCallers, AtTheRendezvousDoNotKeepRanksOut) {
     check(me);
     me.destroy();
     for (const int stray : strays) close(stray);
+  });
+}
+
+TEST(ExitingRank, CanStillUseTheLibraryInItsExitHandlers) {
+  launch({}, [](Rank& me) {
+    static Member member;
+    static const auto use = [] {
+      check_group({{member, {}}, {member, {.kind = Kind::all_gather}}});
+      EXPECT_ERROR(ncclCommCount(member.comm, nullptr), ncclInvalidArgument, "count");
+    };
+    member = me.connect();
+    use();
+    std::atexit([] {
+      float value = 1;
+      ncclGroupStart();
+      ncclAllReduce(&value, &value, 1, ncclFloat32, ncclSum, member.comm, nullptr);
+      const bool summed = ncclGroupEnd() == ncclSuccess && value == 2;
+      const bool refused =
+          ncclCommCount(nullptr, nullptr) != ncclSuccess && *ncclGetLastError(nullptr) != '\0';
+      if (!summed || !refused || ncclCommDestroy(member.comm) != ncclSuccess) _exit(1);
+    });
+  });
+}
+
+TEST(FirstUse, ByRanksThatLeaveAtOnceLosesNothing) {
+  launch({.ranks = 8}, [](Rank& me) {
+    for (int cycle = 0; cycle < 20; ++cycle) {
+      me.comm = me.connect().comm;
+      const int peer = (me.rank + (me.rank % 2 == 1 ? 5 : 3)) % 8;  // No neighbour on the control overlay.
+      check(me, {.kind = me.rank % 2 == 1 ? Kind::send : Kind::recv, .count = 3, .root = peer});
+      me.destroy();
+    }
+  });
+}
+
+TEST(Disagreement, IsFoundBehindALongQueueOfCalls) {
+  run({}, [](Rank& me) {
+    weftStream_t stream = nullptr;
+    ASSERT_OK(weftStreamCreate(&stream));
+    char value = 0;
+    ncclGroupStart();
+    for (int i = 0; i < (me.rank == 0 ? 100 : 1); ++i)
+      ncclBcast(&value, 1, ncclChar, 1 - me.rank, me.comm, stream);
+    ASSERT_OK(ncclGroupEnd());
+    EXPECT_ERROR(weftStreamSynchronize(stream, 20'000), ncclInvalidUsage, "root");
+    me.abort();
+    EXPECT_OK(weftStreamDestroy(stream));
+  });
+}
+
+TEST(Abort, EndsAGroupThatWaitsForABusyStream) {
+  run({.ranks = 1}, [](Rank& me) {
+    std::atomic_flag released;
+    weftStream_t stream = nullptr;
+    ASSERT_OK(weftStreamCreate(&stream));
+    ASSERT_OK(weftStreamAddCallback(
+        stream, [](ncclResult_t, void* flag) { static_cast<std::atomic_flag*>(flag)->wait(false); },
+        &released));
+    ncclGroupStart();
+    EXPECT_OK(weftBarrier(me.comm, stream));
+    EXPECT_OK(weftBarrier(me.comm, nullptr));
+    std::thread aborter([&] {
+      std::this_thread::sleep_for(100ms);
+      me.abort();
+    });
+    EXPECT_ERROR(ncclGroupEnd(), ncclInvalidUsage, "aborted");
+    aborter.join();
+    released.test_and_set();
+    released.notify_one();
+    EXPECT_OK(weftStreamDestroy(stream));
   });
 }
 

@@ -106,9 +106,12 @@ testing::AssertionResult gives(const Problem& problem, const Elements& expected)
     std::vector<std::byte> buffer = initial;
     std::byte* out = buffer.data() + problem.misalignment;
     if (problem.overwritten_source) sources[*problem.overwritten_source] = out;
+    std::vector<std::byte> second = initial;
+    std::byte* also = problem.first % 2 == 1 ? second.data() + problem.misalignment : nullptr;
     fold_kernel(problem.type, problem.combine)(
-        {sources, scales.data(), out, problem.first, problem.count(), problem.divisor, problem.store});
-    if (std::memcmp(buffer.data(), wanted.data(), wanted.size()) == 0) continue;
+        {sources, scales.data(), out, problem.first, problem.count(), problem.divisor, problem.store, also});
+    if (also != nullptr && buffer == wanted) buffer = second;
+    if (buffer == wanted) continue;
 
     auto failure = testing::AssertionFailure()
                    << fmt::format("{} on {}, operator {}, divisor {}: ", kElementTypes[problem.type].name,

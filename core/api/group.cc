@@ -193,7 +193,7 @@ using namespace weft::api;
 
 ncclResult_t ncclGroupStart() {
   return c_boundary([] {
-    Group& group = per_thread<Group>();
+    auto& group = per_thread<Group>();
     ++group.depth;
     open_group = &group;
   });

@@ -4,7 +4,8 @@
 #include <nccl.h>
 
 #include <cerrno>
-#include <stdexcept>
+#include <exception>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -12,13 +13,20 @@
 namespace weft {
 
 // The one exception type. Its code is what the C API returns, and its text what ncclGetLastError gives.
-class Error : public std::runtime_error {
+class Error : public std::exception {
  public:
-  Error(ncclResult_t code, const std::string& text) : std::runtime_error(text), code_(code) {}
+  Error(ncclResult_t code, std::string text)
+      : code_(code), text_(std::make_shared<std::string>(std::move(text))) {}
+  Error(const Error&) = default;  // Never moved from, so there is always a text.
+  Error& operator=(const Error&) = default;
+
   ncclResult_t code() const { return code_; }
+  const char* what() const noexcept override { return text_->c_str(); }
 
  private:
   ncclResult_t code_;
+  // Copies pass between threads. ThreadSanitizer can follow this count, but not std::runtime_error's.
+  std::shared_ptr<const std::string> text_;
 };
 
 template <typename... Args>

@@ -14,7 +14,7 @@ Communicator::Communicator(const bootstrap::JobId& id, int ranks, int rank, Conf
       rank_(rank),
       config_(std::move(config)),
       name_(config_.name ? fmt::format("'{}'", *config_.name) : fmt::format("{:#018x}", id.hash())),
-      net_(Error(ncclInternalError, "a lone rank has no links")) {
+      net_(std::in_place_type<Error>, ncclInternalError, "a lone rank has no links") {
   if (!config_.blocking) own_stream_.emplace();
   bootstrap::Application application{.rank = rank, .ranks = ranks};
   try {

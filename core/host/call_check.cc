@@ -49,7 +49,7 @@ std::string describe(const link::CallId& call) {
   using enum Collective;
   const Arguments arguments = unpack(call);
   const auto collective = static_cast<Collective>(arguments.collective);
-  const std::string name = look_up(schedule::kCollectiveNames, arguments.collective);
+  const char* name = look_up(schedule::kCollectiveNames, arguments.collective);
   if (collective == barrier) return name;
   const ElementType type = look_up(kElementTypes, arguments.type);
   std::string text = fmt::format("{}(count {}, {}", name, call.bytes / type.bytes, type.name);

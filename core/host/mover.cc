@@ -102,7 +102,6 @@ std::optional<link::Loan> Mover::loan_for(const Task& task, const Step& step, co
       !links_.regions().any_shareable() || !link.takes_loans()) {
     return {};
   }
-
   const bool slots_are_better = !options_.crowded && link.traffic() == link::Traffic::exchange &&
                                 (local.size() < kSmallestLoanInExchange || !task.lends_in_exchange);
   return slots_are_better ? std::nullopt : links_.regions().loan_for(peer, local);
@@ -139,17 +138,16 @@ inline bool Mover::is_for_many(const Step& step, size_t bytes) const {
     Outbound& out = outbound_.add();
     out.link = links_.find(peer, lane_);
     out.peer = peer;
-    if ((out.link == nullptr || !reserve_on(out, task, step, local)) && std::exchange(complete, false))
-      obstacle = {peer};
+    if (out.link != nullptr && reserve_on(out, task, step, local)) continue;
+    if (std::exchange(complete, false)) obstacle = {peer};
   }
   return complete;
 }
 
 void Mover::reserve_refill(const Refill& refill, Writes& writes) {
   const Step& step = refill.step;
-  if (inbound_.size() != 1 || step.to.count == 0 || step.from.count > 0 || step.target ||
-      step.source.buffer != Buffer::input)
-    return;
+  const bool only_sends = step.to.count > 0 && step.from.count == 0 && !step.target;
+  if (inbound_.size() != 1 || !only_sends || step.source.buffer != Buffer::input) return;
   const Inbound& in = inbound_[0];
   for (int i = 0; i < step.to.count; ++i) {
     if (const int peer = schedule::wrap(step.to.first + i, ranks_); peer != in.peer && peer != rank_) return;
@@ -167,10 +165,9 @@ void Mover::reserve_refill(const Refill& refill, Writes& writes) {
                   .count = step.count,
                   .divisor = step.result == Content::final ? task.divisor : 1,
                   .store = writes.store,
-
                   .upcoming = task.upcoming};
-  outbound_.size() == 0 && writes.refill_room == nullptr ? task.fold(fold)
-                                                         : fold_by_tiles(task, fold, writes);
+  if (outbound_.size() == 0 && writes.refill_room == nullptr) return task.fold(fold);
+  fold_by_tiles(task, fold, writes);
 }
 
 void Mover::fold_by_tiles(const Task& task, Fold fold, const Writes& writes) {

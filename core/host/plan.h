@@ -23,7 +23,7 @@ struct Task {
   Store output_store = Store::cached;
   bool scaled = false;
   bool may_lend = true;
-  bool lends_in_exchange = true;
+  bool lends_in_exchange = true;  // Also where slots go back and forth.
 };
 
 // How a rank runs a call. Its task lacks the buffers, the sequence number and the caller's scalar.

@@ -16,7 +16,9 @@ struct LinkKey {
   int peer;
   Lane lane;
 
-  auto operator<=>(const LinkKey&) const = default;
+  bool operator<(const LinkKey& other) const {
+    return std::pair(peer, lane) < std::pair(other.peer, other.lane);
+  }
 };
 
 // Makes and owns a communicator's net links. Requires the control lock, except for destruction.

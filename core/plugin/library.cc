@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/param.h"
+#include "base/per_process.h"
 
 namespace weft::plugin {
 namespace {
@@ -59,9 +60,15 @@ std::vector<std::string> paths_for(std::string_view kind, const std::string& ent
   return paths;
 }
 
+struct Loading {
+  std::mutex mutex;
+};
+
 }  // namespace
 
 Library::Library(const std::string& path) : library_(std::make_shared<dll::shared_library>()), path_(path) {
+  // Boost reads the loader's records, which another thread's dlopen may have just written, without its lock.
+  const std::lock_guard lock(per_process<Loading>().mutex);
   // Without search_system_folders, Boost would take a bare name from the working directory.
   const auto mode = dll::load_mode::rtld_now | dll::load_mode::rtld_local |
                     dll::load_mode::search_system_folders | static_cast<dll::load_mode::type>(RTLD_NODELETE);

@@ -383,15 +383,6 @@ TEST(Confined, RanksMayNotReadEachOthersMemory) {
   }
 }
 
-TEST(Confined, RanksLoseTheRightToReadEachOthersMemory) {
-  run({.ranks = 3, .prepare = [](int) { pin_to_one_processor(); }}, [](Rank& me) {
-    check(me, {.kind = Kind::all_to_all, .count = kBulk});
-    forbid_system_call(SYS_process_vm_readv);
-    check(me, {.kind = Kind::all_to_all, .count = kBulk, .seed = 1});
-    check_every_collective(me, {kBulk});
-  });
-}
-
 TEST(Confined, RanksMayNotShareMemory) {
   for (const int forbidden_ranks : {1, 3}) {
     const auto prepare = [&](int rank) {

@@ -75,7 +75,9 @@ inline std::vector<Interface> running_interfaces() {
   for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
     if (entry->ifa_addr == nullptr || entry->ifa_netmask == nullptr) continue;
     const SocketAddress address(*entry->ifa_addr);
-    if (address.size() == 0 || (entry->ifa_flags & IFF_RUNNING) == 0) continue;
+    // IFF_LOWER_UP, which glibc does not name. IFF_RUNNING can lag a second behind it on a new interface.
+    constexpr unsigned kHasCarrier = 1 << 16;
+    if (address.size() == 0 || (entry->ifa_flags & (IFF_RUNNING | kHasCarrier)) == 0) continue;
     running.push_back({entry->ifa_name, address, SocketAddress(*entry->ifa_netmask)});
   }
   return running;

@@ -199,8 +199,7 @@ void Mover::fold_by_tiles(const Task& task, Fold fold, const Writes& writes) {
 [[gnu::always_inline]] inline void Mover::forward(std::span<const std::byte> data, const Writes& writes) {
   for (const Outbound& out : outbound_) {
     if (out.room == nullptr) continue;
-    if (data.size() >= SlotWriter::kSmallest && !options_.crowded && !out.loan &&
-        out.link->traffic() == link::Traffic::one_way) {
+    if (data.size() >= SlotWriter::kSmallest && !out.loan && out.link->traffic() == link::Traffic::one_way) {
       slot_writers_[out.peer].write(out.room, data);
     } else {
       copy_unless_same(out.room, data.data(), data.size());

@@ -18,10 +18,11 @@ size_t output_bytes(const Call& call, int ranks) {
 }
 
 // Reading a slot and refilling it in one pass is as quick as reading in place, so a loan gains only at the
-// ends of a call, and where a fold reads the data without writing it anywhere.
+// ends of a call, and, by measurement, where each peer gets a block of its own.
 bool lends_in_exchange(schedule::Collective collective, schedule::Extent extent) {
-  if (collective == schedule::Collective::all_reduce) return false;
-  return collective == schedule::Collective::reduce_scatter || extent.rounds <= 2;
+  using enum schedule::Collective;
+  return collective == reduce_scatter || collective == all_to_all ||
+         (collective != all_reduce && extent.rounds <= 2);
 }
 
 void prepare_reduction(const Call& call, const schedule::Shape& shape, Task& task) {

@@ -1,5 +1,7 @@
 #include "link/allocator.h"
 
+#include <sys/mman.h>
+
 #include <map>
 
 #include "base/error.h"
@@ -10,6 +12,16 @@ namespace {
 
 // Shareable memory costs a descriptor, and smaller messages are quicker to copy than to lend.
 constexpr size_t kSmallestShareable = 16 << 10;
+
+// MADV_COLLAPSE, from Linux 6.1, works on shared memory even where huge pages are off by default. It needs
+// something to be there already. A refusal costs only speed.
+void ask_for_huge_pages(const Mapping& memory) {
+  constexpr size_t kHugePage = 2 << 20;
+  constexpr int kCollapse = 25;
+  if (memory.size() < kHugePage) return;
+  for (size_t offset = 0; offset < memory.size(); offset += kHugePage) memory.data()[offset] = {};
+  madvise(memory.data(), memory.size(), kCollapse);
+}
 
 struct Allocations {
   std::mutex mutex;
@@ -27,6 +39,7 @@ void* allocate(size_t bytes) {
       Fd shareable = make_shareable_memory("weft-buffer", bytes);
       allocation->memory = Mapping(shareable, bytes);
       allocation->shareable = std::move(shareable);
+      ask_for_huge_pages(allocation->memory);
     } catch (const Error&) {  // Private memory gives the same results, by copying.
     }
   }

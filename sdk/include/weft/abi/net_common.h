@@ -28,7 +28,15 @@
 /* Who drives transfers: the host's threads, or GPU code that the host library must contain. */
 typedef enum { NCCL_NET_DEVICE_HOST = 0, NCCL_NET_DEVICE_UNPACK = 1 } ncclNetDeviceType;
 
-/* Lets a plugin report its own events. `parent` is a profiler handle that isend or irecv was given. */
+enum {
+  ncclProfilerNetEventStart = 0,
+  ncclProfilerNetEventStop = 1,
+  ncclProfilerNetEventUpdate = 2,
+  ncclProfilerNetEventUpdateAndStop = 3
+};
+
+/* Lets a plugin report its own events. `type` is one of the above, and `parent` is a profiler handle that
+   isend or irecv was given. */
 typedef ncclResult_t (*ncclProfilerCallback_t)(void** event, int type, void* parent, int64_t pluginId,
                                                void* data);
 /* NOLINTEND(modernize-*) */

@@ -27,6 +27,7 @@ inline constexpr FlagParam kShmDisable{"NCCL_SHM_DISABLE", "Use the net plugin w
 inline constexpr FlagParam kP2pDisable{"NCCL_P2P_DISABLE", "Never read a peer's buffers in place."};
 inline constexpr Param kNet{"NCCL_NET", "Use only the net plugin of this name."};
 inline constexpr Param kNetPlugin{"NCCL_NET_PLUGIN", "Net plugin libraries to try before the bundled one."};
+inline constexpr Param kPluginPath{"WEFT_PLUGIN_PATH", "Folders in which to look for plugins."};
 inline constexpr IntegerParam kBufferSize{
     "NCCL_BUFFSIZE", 512 << 10, {4 << 10, 256 << 20}, "Bytes that a link holds in flight each way."};
 inline constexpr IntegerParam kSpinMicroseconds{

@@ -3,14 +3,12 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
-#include <boost/algorithm/string/trim.hpp>
 #include <boost/dll/runtime_symbol_info.hpp>
 #include <boost/dll/shared_library.hpp>
 #include <fstream>
+#include <span>
 #include <sstream>
 
-#include "base/error.h"
-#include "base/param.h"
 #include "base/per_process.h"
 
 namespace weft::plugin {
@@ -18,9 +16,6 @@ namespace {
 
 namespace dll = boost::dll;
 namespace fs = std::filesystem;
-
-// NCCL's word for a plugin that is linked into the program.
-constexpr std::string_view kInProgram = "STATIC_PLUGIN";
 
 // The file that holds this code. The loader's name for it will not do: that may be relative to a working
 // directory that the program has since left, or a link from outside the tree.
@@ -39,25 +34,21 @@ fs::path own_file() {
   return fs::weakly_canonical(dll::symbol_location(own_file));  // There is no /proc.
 }
 
-// PREFIX/lib/libweft.so has the folder beside it; PREFIX/bin/weft reaches it through the prefix.
-fs::path bundled_folder() {
-  const fs::path home = own_file().parent_path();
+// An empty entry in LD_LIBRARY_PATH, which is an easy slip, has the loader search the working directory. If
+// that would matter, its other folders are tried one by one.
+std::vector<std::string> outside_working_directory(const std::string& path) {
   std::error_code unreadable;
-  return fs::is_directory(home / "weft", unreadable) ? home / "weft" : home.parent_path() / "lib/weft";
-}
-
-std::string file_name(std::string_view kind, std::string_view name) {
-  return fmt::format("libnccl-{}-{}.so", kind, name);
-}
-
-std::vector<std::string> paths_for(std::string_view kind, const std::string& entry) {
-  if (same_word(entry, kInProgram)) return {std::string(kInProgram)};
-  if (entry.find('/') != std::string::npos) return {entry};
-  const bool whole_name = entry.starts_with("lib") && entry.ends_with(".so");
-  const std::string file = whole_name ? entry : file_name(kind, entry);
-  std::vector<std::string> paths{file, bundled_folder() / file};
-  if (!whole_name) paths.insert(paths.begin(), entry);
-  return paths;
+  if (path.find('/') != std::string::npos || !fs::exists(path, unreadable)) return {path};
+  void* const program = dlopen(nullptr, RTLD_LAZY);
+  Dl_serinfo sizes{};
+  dlinfo(program, RTLD_DI_SERINFOSIZE, &sizes);
+  std::vector<Dl_serinfo> room(sizes.dls_size / sizeof sizes + 1, sizes);
+  dlinfo(program, RTLD_DI_SERINFO, room.data());
+  std::vector<std::string> paths;
+  for (const Dl_serpath& folder : std::span(room[0].dls_serpath, sizes.dls_cnt)) {
+    if (folder.dls_name[0] == '/') paths.push_back(fs::path(folder.dls_name) / path);
+  }
+  return paths.size() < sizes.dls_cnt ? paths : std::vector{path};
 }
 
 struct Loading {
@@ -83,39 +74,38 @@ Library::Library(const std::string& path) : library_(std::make_shared<dll::share
 
 Library Library::open(const std::vector<std::string>& paths) {
   std::vector<std::string> causes;
-  for (const std::string& path : paths) {
-    try {
-      return Library(path);
-    } catch (const Error& error) {
-      const std::string cause = error.what();
-      causes.push_back(cause.starts_with(path + ":") ? cause : fmt::format("{}: {}", path, cause));
+  std::vector<std::string> absent;
+  for (const std::string& given : paths) {
+    for (const std::string& path : outside_working_directory(given)) {
+      try {
+        return Library(path);
+      } catch (const Error& error) {
+        // The loader begins with the file that it missed, which may be one that the plugin needs.
+        const std::string cause = error.what();
+        const bool is_about_path = cause.starts_with(path + ":");
+        if (is_about_path && cause.ends_with(std::generic_category().message(ENOENT))) {
+          absent.push_back(path);
+        } else {
+          causes.push_back(is_about_path ? cause : fmt::format("{}: {}", path, cause));
+        }
+      }
     }
   }
+  const std::string missing = fmt::format("no such file: {}", fmt::join(absent, ", "));
+  if (causes.empty()) throw Absent(ncclInvalidUsage, missing);
+  if (!absent.empty()) causes.push_back(missing);
   fail(ncclInvalidUsage, "{}", fmt::join(causes, "; "));
+}
+
+// PREFIX/lib/libweft.so has the folder beside it; PREFIX/bin/weft reaches it through the prefix.
+fs::path Library::bundled_folder() {
+  static const fs::path& home = *new fs::path(own_file().parent_path());  // Usable during exit too.
+  std::error_code unreadable;
+  return fs::is_directory(home / "weft", unreadable) ? home / "weft" : home.parent_path() / "lib/weft";
 }
 
 const void* Library::symbol(const std::string& name) const {
   return library_->has(name) ? &library_->get<const std::byte>(name) : nullptr;
-}
-
-std::vector<Candidate> external_candidates(std::string_view kind, const std::optional<std::string>& setting) {
-  if (!setting) {
-    const std::string file = fmt::format("libnccl-{}.so", kind);
-    return {{Candidate::Origin::implicit, file, {file}}};
-  }
-  std::vector<Candidate> candidates;
-  std::istringstream list(*setting);
-  for (std::string entry; std::getline(list, entry, ',');) {
-    boost::algorithm::trim(entry);
-    if (entry.empty() || same_word(entry, "none")) continue;
-    candidates.push_back({Candidate::Origin::named, entry, paths_for(kind, entry)});
-  }
-  return candidates;
-}
-
-Candidate bundled_candidate(std::string_view kind, std::string_view name) {
-  const std::string file = file_name(kind, name);
-  return {Candidate::Origin::bundled, file, {bundled_folder() / file}};
 }
 
 }  // namespace weft::plugin

@@ -6,13 +6,11 @@
 #include "base/log.h"
 #include "base/params.h"
 #include "plugin/call.h"
-#include "plugin/library.h"
+#include "plugin/discovery.h"
 #include "plugin/net_abi.h"
 
 namespace weft::plugin {
 namespace {
-
-using Origin = Candidate::Origin;
 
 struct Attempt {
   NetCandidate report;
@@ -21,8 +19,8 @@ struct Attempt {
 };
 
 std::vector<Candidate> net_candidates() {
-  std::vector<Candidate> candidates = external_candidates("net", params::kNetPlugin.text());
-  candidates.push_back(bundled_candidate("net", "socket"));
+  std::vector<Candidate> candidates = external_candidates(kNetKind, params::kNetPlugin.text());
+  candidates.push_back(bundled_candidate(kNetKind, "socket"));
   return candidates;
 }
 

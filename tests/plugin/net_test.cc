@@ -14,6 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 using plugin::Net;
 using plugin::open_net;
+using testing::ContainsRegex;
 using testing::HasSubstr;
 
 std::string fake(const std::string& flavour) { return FAKES "/libnccl-net-" + flavour + ".so"; }
@@ -57,7 +58,7 @@ TEST(Discovery, TakesTheFirstCandidateThatWorks) {
 TEST(Discovery, ANamedPluginThatCannotBeUsedIsAnError) {
   const std::string absent = refusal_of("absent");
   EXPECT_THAT(absent, HasSubstr("NCCL_NET_PLUGIN=absent"));
-  EXPECT_THAT(absent, HasSubstr("; libnccl-net-absent.so: cannot open shared object file"));
+  EXPECT_THAT(absent, HasSubstr("no such file: absent, libnccl-net-absent.so, librccl-net-absent.so"));
   EXPECT_THAT(absent, HasSubstr("lib/weft/libnccl-net-absent.so"));
   EXPECT_THAT(refusal_of("libabsent.so"), Not(HasSubstr("libnccl-net-")));
   EXPECT_THAT(refusal_of("STATIC_PLUGIN"), HasSubstr("does not export"));
@@ -108,7 +109,7 @@ TEST(Discovery, TheSurveyCoversEveryCandidate) {
   const std::vector<plugin::NetCandidate> nets = plugin::survey_nets();
   ASSERT_EQ(nets.size(), 3U);
   EXPECT_EQ(nets[0].library, "absent");
-  EXPECT_THAT(nets[0].problem, HasSubstr("cannot open"));
+  EXPECT_THAT(nets[0].problem, HasSubstr("no such file"));
   EXPECT_EQ(nets[1].name, "healthy");
   EXPECT_EQ(nets[1].abi_version, 12);
   EXPECT_EQ(nets[1].problem, "");
@@ -134,7 +135,7 @@ TEST(Discovery, SearchesAMovedTreeAndTheLibraryPathButNotTheWorkingDirectory) {
     return text;
   };
 
-  EXPECT_THAT(probe(""), HasSubstr("prefix/lib/weft/libnccl-net-socket.so: cannot open"));
+  EXPECT_THAT(probe(""), ContainsRegex("no such file: [^ ]*prefix/lib/weft/libnccl-net-socket.so"));
   fs::copy(SOCKET_PLUGIN, tree.place("prefix/lib/weft/libnccl-net-socket.so"));
   EXPECT_EQ(probe(""), "Socket");
   EXPECT_THAT(probe("NCCL_NET_PLUGIN=mine"), HasSubstr("no usable net plugin"));

@@ -46,7 +46,7 @@ void start(const Candidate& candidate, const NetRequest& request, Attempt& attem
   if (state.refusal) throw Error(*state.refusal);
   log::take_plugin_warning();  // An earlier warning is no reason for a later failure.
   try {
-    attempt.net = abi->start(table, request);
+    attempt.net = abi->start(library, table, request);
   } catch (const Error& error) {
     const Error located(error.code(), fmt::format("{}: {}", library.path(), error.what()));
     // After failing once, some third-party plugins claim success although they are unusable.

@@ -1,6 +1,8 @@
 // A net plugin as the core sees it, whatever its ABI version.
 #pragma once
 
+#include <weft/abi/net_common.h>
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -9,6 +11,8 @@
 #include <span>
 #include <string>
 #include <vector>
+
+#include "plugin/library.h"
 
 namespace weft::plugin {
 
@@ -32,6 +36,7 @@ class Net {
 
   virtual ~Net() = default;
 
+  virtual const Library& library() const = 0;  // Where tuners and profilers are looked for too.
   virtual const std::string& name() const = 0;
   virtual std::span<const NetDevice> devices() const = 0;  // Never empty.
 
@@ -43,10 +48,10 @@ class Net {
                                         std::span<std::byte> memory) = 0;  // May be null.
 
   // Transfers. Null means that nothing was posted: try again later. Test only a connection's oldest request.
-  virtual Request* send(Connection* connection, std::span<std::byte> message, Registration* memory,
-                        int tag) = 0;
-  virtual Request* receive(Connection* connection, std::span<std::byte> room, Registration* memory,
-                           int tag) = 0;
+  virtual Request* send(Connection* connection, std::span<std::byte> message, Registration* memory, int tag,
+                        void* profiler_handle = nullptr) = 0;
+  virtual Request* receive(Connection* connection, std::span<std::byte> room, Registration* memory, int tag,
+                           void* profiler_handle = nullptr) = 0;
   virtual bool test(Request* request) = 0;
 
   // Teardown must run to its end, so these log a failure and go on.
@@ -60,6 +65,8 @@ struct NetRequest {
   uint64_t communicator_id = 0;
   int traffic_class = -1;
   std::optional<std::string> name;  // Take only a table of this name, in any letter case.
+  // Takes the plugin's own events. An old plugin keeps the first one that it is given for the whole process.
+  ncclProfilerCallback_t profiler = nullptr;
 };
 
 // The first candidate that loads, starts and has a device: those of NCCL_NET_PLUGIN, then the bundled ones.

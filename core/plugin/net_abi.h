@@ -11,7 +11,7 @@ struct NetAbi {
   int version;
   // Both take the address of the exported ncclNetPlugin_vN. `start` throws if the plugin cannot serve.
   std::string (*table_name)(const void* table);
-  std::unique_ptr<Net> (*start)(const void* table, const NetRequest& request);
+  std::unique_ptr<Net> (*start)(const Library& library, const void* table, const NetRequest& request);
 };
 
 extern const NetAbi kNetAbiV12;

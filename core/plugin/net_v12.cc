@@ -30,7 +30,8 @@ class Context {
     if (table.init == nullptr) fail(ncclInvalidUsage, "plugin {}: its table lacks init", table_name(&table));
     const std::lock_guard lock(table_state(&table).mutex);
     const ncclResult_t result =
-        table.init(&context_, request.communicator_id, &config_, log::from_plugin, ignore_profiler_event);
+        table.init(&context_, request.communicator_id, &config_, log::from_plugin,
+                   request.profiler != nullptr ? request.profiler : ignore_profiler_event);
     check_call(table_name(&table), "init", result);
   }
   Context(const Context&) = delete;
@@ -51,8 +52,8 @@ class Context {
 class NetV12 final : public Net {
  public:
   // Some plugins fill in their table, name included, only during init.
-  NetV12(const ncclNet_v12_t& table, const NetRequest& request)
-      : table_(table), context_(table, request), name_(table_name(&table)) {
+  NetV12(Library library, const ncclNet_v12_t& table, const NetRequest& request)
+      : library_(std::move(library)), table_(table), context_(table, request), name_(table_name(&table)) {
     check_table();
     int count = 0;
     check("devices", table_.devices(&count));
@@ -64,6 +65,7 @@ class NetV12 final : public Net {
     for (int device = 0; device < count; ++device) devices_.push_back(describe(device));
   }
 
+  const Library& library() const override { return library_; }
   const std::string& name() const override { return name_; }
   std::span<const NetDevice> devices() const override { return devices_; }
 
@@ -95,19 +97,19 @@ class NetV12 final : public Net {
     return static_cast<Registration*>(registration);
   }
 
-  Request* send(Connection* connection, std::span<std::byte> message, Registration* memory,
-                int tag) override {
+  Request* send(Connection* connection, std::span<std::byte> message, Registration* memory, int tag,
+                void* profiler_handle) override {
     void* request = nullptr;
-    check("isend", table_.isend(connection, message.data(), message.size(), tag, memory, nullptr, &request));
+    check("isend",
+          table_.isend(connection, message.data(), message.size(), tag, memory, profiler_handle, &request));
     return static_cast<Request*>(request);
   }
 
-  Request* receive(Connection* connection, std::span<std::byte> room, Registration* memory,
-                   int tag) override {
+  Request* receive(Connection* connection, std::span<std::byte> room, Registration* memory, int tag,
+                   void* profiler_handle) override {
     void* data = room.data();
     size_t size = room.size();
     void* registration = memory;
-    void* profiler_handle = nullptr;
     void* request = nullptr;
     check("irecv",
           table_.irecv(connection, 1, &data, &size, &tag, &registration, &profiler_handle, &request));
@@ -169,14 +171,15 @@ class NetV12 final : public Net {
     return {text_of(properties.name), properties.speed, std::min(properties.maxP2pBytes, kLargestMessage)};
   }
 
+  Library library_;
   const ncclNet_v12_t& table_;
   Context context_;
   std::string name_;
   std::vector<NetDevice> devices_;
 };
 
-std::unique_ptr<Net> start(const void* table, const NetRequest& request) {
-  return std::make_unique<NetV12>(*static_cast<const ncclNet_v12_t*>(table), request);
+std::unique_ptr<Net> start(const Library& library, const void* table, const NetRequest& request) {
+  return std::make_unique<NetV12>(library, *static_cast<const ncclNet_v12_t*>(table), request);
 }
 
 }  // namespace

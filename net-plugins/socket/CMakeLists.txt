@@ -1,1 +1,2 @@
-weft_plugin(nccl-net-socket connection.cc context.cc handshake.cc plugin.cc)
+weft_plugin(nccl-net-socket connection.cc devices.cc handshake.cc plugin.cc)
+weft_compile_as_one(nccl-net-socket)

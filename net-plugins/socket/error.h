@@ -1,23 +1,13 @@
 #pragma once
 
-#include <nccl.h>
-
 #include <cerrno>
-#include <stdexcept>
 #include <string>
 #include <system_error>
+#include <weft/sdk/common.hpp>
 
 namespace weft::tcp {
 
-// At the ABI its text becomes a warning, and its code the result.
-class Error : public std::runtime_error {
- public:
-  Error(ncclResult_t code, const std::string& text) : std::runtime_error(text), code_(code) {}
-  ncclResult_t code() const { return code_; }
-
- private:
-  ncclResult_t code_;
-};
+using sdk::Error;
 
 // "cannot <action>: <reason>", laid at the peer's door if the reason lies at the far end.
 inline Error socket_error(const std::string& action, int reason) {

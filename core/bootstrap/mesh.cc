@@ -55,11 +55,7 @@ void Mesh::tick(Clock::time_point now) noexcept {
   channels_.remove_if([&](const Channel& channel) { return channel.is_useless(now); });
   if (left_ || failure_.raised()) return;
   try {
-    if (rendezvous_) {
-      auto outcome = rendezvous_->poll(now);
-      if (!outcome) return;
-      begin(std::move(*outcome), now);
-    }
+    if (rendezvous_ && !attend_rendezvous(now)) return;
     if (!connected_) await_neighbours(now);
     delegate_.on_tick(now);
   } catch (const std::exception&) {
@@ -67,13 +63,22 @@ void Mesh::tick(Clock::time_point now) noexcept {
   }
 }
 
-void Mesh::begin(Rendezvous::Outcome outcome, Clock::time_point now) {
+// Returns whether it is over.
+bool Mesh::attend_rendezvous(Clock::time_point now) {
+  if (auto outcome = rendezvous_->poll(now)) {
+    roster_ = std::move(outcome->roster);
+    secret_ = outcome->secret;
+    delegate_.on_roster();
+  }
+  if (!rendezvous_->is_over()) return false;
   rendezvous_.reset();
-  roster_ = std::move(outcome.roster);
-  secret_ = outcome.secret;
-  roster_time_ = now;
-  delegate_.on_roster();
+  rendezvous_end_ = now;
   for (WatchedSocket& listener : listeners_) listener.watch(WatchedSocket::Interest::read);
+  return true;
+}
+
+void Mesh::report_plugins(const std::optional<Error>& problem) {
+  if (rendezvous_) rendezvous_->report_plugins(problem);
 }
 
 void Mesh::await_neighbours(Clock::time_point now) {
@@ -82,9 +87,9 @@ void Mesh::await_neighbours(Clock::time_point now) {
     const Peer& peer = peers_[neighbour];
     if (peer.heard) continue;
     all_heard = false;
-    if (peer.channel == nullptr && (neighbour > rank_ || now - roster_time_ > kDialBackAfter))
+    if (peer.channel == nullptr && (neighbour > rank_ || now - rendezvous_end_ > kDialBackAfter))
       dial(neighbour);
-    if (now > std::max(deadline_, roster_time_ + 4 * kDialBackAfter)) {
+    if (now > std::max(deadline_, rendezvous_end_ + 4 * kDialBackAfter)) {
       fail(ncclTimeout, "init waited for WEFT_INIT_TIMEOUT, and {} did not answer at {}", describe(neighbour),
            roster_[neighbour].address.text());
     }

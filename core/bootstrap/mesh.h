@@ -33,6 +33,10 @@ class Mesh final : public LoopClient, Channel::Owner {
   const Roster& roster() const { return roster_; }
   std::string describe(int rank) const;
 
+  // A rank that applied with `starts_plugins` owes this after on_roster. No rank is connected until all have
+  // reported, and a problem fails the init of them all.
+  void report_plugins(const std::optional<Error>& problem);
+
   // Messages to one peer arrive in order. Those to a peer that has said goodbye are dropped.
   void send(int peer, Message message);
 
@@ -60,7 +64,7 @@ class Mesh final : public LoopClient, Channel::Owner {
   void on_exception(const Error& error) noexcept override { fail_all(error); }
 
   void accept() noexcept;
-  void begin(Rendezvous::Outcome outcome, Clock::time_point now);
+  bool attend_rendezvous(Clock::time_point now);
   void await_neighbours(Clock::time_point now);
   void complete_init();
   Channel& dial(int peer);
@@ -70,7 +74,7 @@ class Mesh final : public LoopClient, Channel::Owner {
   Failure& failure_;
   Delegate& delegate_;
   Clock::time_point deadline_;
-  Clock::time_point roster_time_;
+  Clock::time_point rendezvous_end_;
   Roster roster_;
   Secret secret_{};
   std::vector<int> neighbours_;

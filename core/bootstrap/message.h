@@ -12,12 +12,13 @@
 namespace weft::bootstrap {
 
 // Changes whenever ranks of two builds could misunderstand each other, on the control channel or on a link.
-inline constexpr uint32_t kWireVersion = 1;
+inline constexpr uint32_t kWireVersion = 2;
 
 enum class Kind : uint8_t {
   // Between a rank and the root.
   join,
   roster,
+  ready,  // A rank's report that it has started its plugins, and the root's that all have.
   // Between ranks.
   hello,
   failure,  // Also the root's refusal.

@@ -31,8 +31,8 @@ void Rendezvous::dial() {
 }
 
 std::optional<Rendezvous::Outcome> Rendezvous::poll(Clock::time_point now) {
-  if (outcome_) return std::move(outcome_);
   if (error_) throw Error(*error_);
+  if (outcome_ || is_over_) return std::exchange(outcome_, std::nullopt);
   if (now > deadline_ + kRootsLastWord) {
     if (address_was_taken_)
       fail_system("start the rendezvous at NCCL_COMM_ID=" + id_.root.text(), EADDRINUSE);
@@ -43,13 +43,21 @@ std::optional<Rendezvous::Outcome> Rendezvous::poll(Clock::time_point now) {
   return std::nullopt;
 }
 
+void Rendezvous::report_plugins(const std::optional<Error>& problem) {
+  Message report(Kind::ready, problem.has_value());
+  if (problem) put_error(report, *problem);
+  channel_->send(std::move(report));
+}
+
 void Rendezvous::on_proven(Channel& channel) {
   application_.patience_milliseconds = (deadline_ - Clock::now()) / 1ms;
   channel.send(application_.encode());
 }
 
 void Rendezvous::on_message(Channel& channel, Message& message) {
-  channel.close();
+  is_over_ = message.kind() != Kind::roster || message.take<bool>();
+  if (is_over_) channel.close();
+  if (message.kind() == Kind::ready) return;
   if (message.kind() != Kind::roster) throw take_error(message);
   Outcome outcome{.secret = message.take<Secret>()};
   for (int rank = 0; rank < application_.ranks; ++rank) {

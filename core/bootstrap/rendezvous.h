@@ -19,8 +19,14 @@ class Rendezvous final : Channel::Owner {
 
   Rendezvous(const JobId& id, Application application, Clock::time_point deadline);
 
-  // Call on every tick. Gives the outcome once it has come, and throws if it never will.
+  // Call on every tick. Gives the outcome once, when it has come, and throws if the meeting has failed.
   std::optional<Outcome> poll(Clock::time_point now);
+
+  // For a rank that applied with `starts_plugins`.
+  void report_plugins(const std::optional<Error>& problem);
+
+  // The outcome has come, and every rank has started its plugins.
+  bool is_over() const { return is_over_; }
 
  private:
   void on_proven(Channel& channel) override;
@@ -36,6 +42,7 @@ class Rendezvous final : Channel::Owner {
   Clock::time_point next_dial_;
   std::string last_reason_ = "it does not answer";
   bool address_was_taken_ = false;
+  bool is_over_ = false;
   std::optional<Outcome> outcome_;
   std::optional<Error> error_;
   std::optional<Channel> channel_;

@@ -13,14 +13,15 @@ constexpr std::chrono::seconds kStragglerGrace{1};
 }  // namespace
 
 Message Application::encode() const {
-  Message message(Kind::join, rank, ranks, patience_milliseconds, terms, card, problem.has_value());
+  Message message(Kind::join, rank, ranks, patience_milliseconds, terms, card, starts_plugins,
+                  problem.has_value());
   if (problem) put_error(message, *problem);
   return message;
 }
 
 Application Application::decode(Message& message) {
-  Application application{message.take<int32_t>(), message.take<int32_t>(), message.take<int64_t>(),
-                          message.take<std::string>(), message.take<std::string>()};
+  Application application{message.take<int32_t>(),     message.take<int32_t>(),     message.take<int64_t>(),
+                          message.take<std::string>(), message.take<std::string>(), message.take<bool>()};
   if (message.take<bool>()) application.problem = take_error(message);
   if (application.rank < 0 || application.rank >= application.ranks) {
     fail(ncclInternalError, "rank {} of {} asked to join", application.rank, application.ranks);
@@ -43,7 +44,9 @@ void Root::accept() noexcept {
 }
 
 void Root::on_message(Channel& channel, Message& message) {
-  if (message.kind() != Kind::join || channel.rank >= 0 || concluded_) return;
+  if (concluded_) return;
+  if (message.kind() == Kind::ready && introduced_) return hear_report(channel.rank, message);
+  if (message.kind() != Kind::join || channel.rank >= 0 || introduced_) return;
   Application application = Application::decode(message);
   channel.rank = application.rank;
   ++arrivals_;
@@ -51,14 +54,15 @@ void Root::on_message(Channel& channel, Message& message) {
   deadline_ =
       std::min(deadline_, Clock::now() + std::chrono::milliseconds(application.patience_milliseconds));
   admit(std::move(application));
-  if (arrivals_ >= expected_) conclude();
+  if (arrivals_ >= expected_) refusal_ ? conclude() : introduce();
 }
 
 void Root::admit(Application application) {
   if (!first_) first_ = application;
   const int rank = application.rank;
+  if (application.starts_plugins) starting_plugins_.insert(rank);
   if (application.problem) {
-    refuse({application.problem->code(), fmt::format("rank {}: {}", rank, application.problem->what())});
+    refuse(rank, *application.problem);
   } else if (application.ranks != first_->ranks) {
     refuse({ncclInvalidUsage, fmt::format("ranks disagree on nranks: rank {} gave {} and rank {} gave {}",
                                           first_->rank, first_->ranks, rank, application.ranks)});
@@ -71,6 +75,12 @@ void Root::admit(Application application) {
   }
 }
 
+void Root::hear_report(int rank, Message& report) {
+  starting_plugins_.erase(rank);
+  if (report.take<bool>()) refuse(rank, take_error(report));
+  if (refusal_ || starting_plugins_.empty()) conclude();
+}
+
 void Root::on_lost(Channel& channel, const std::string& reason) {
   if (channel.rank < 0) return;
   refuse({ncclRemoteError, fmt::format("rank {} left before init was complete: {}", channel.rank, reason)});
@@ -81,10 +91,19 @@ void Root::on_exception(const Error& error) noexcept { refuse(error); }
 void Root::refuse(const Error& error) {
   if (refusal_) return;
   refusal_ = error;
-  deadline_ = std::min(deadline_, Clock::now() + kStragglerGrace);
+  deadline_ = std::min(deadline_, introduced_ ? Clock::now() : Clock::now() + kStragglerGrace);
+}
+
+void Root::refuse(int rank, const Error& problem) {
+  refuse({problem.code(), fmt::format("rank {}: {}", rank, problem.what())});
 }
 
 Error Root::name_the_missing() const {
+  if (introduced_) {
+    return {ncclTimeout,
+            fmt::format("init waited for WEFT_INIT_TIMEOUT, and rank {} was still starting its plugins",
+                        *starting_plugins_.begin())};
+  }
   constexpr size_t kMostNamed = 16;
   std::vector<std::string> names;
   const size_t missing = expected_ - cards_.size();
@@ -96,15 +115,25 @@ Error Root::name_the_missing() const {
                                    missing, expected_, fmt::join(names, ", "))};
 }
 
-void Root::conclude() {
-  concluded_ = true;
+void Root::introduce() {
+  introduced_ = true;
+  concluded_ = starting_plugins_.empty();
   // First, so that a rank which goes on to another init at this address cannot reach this root.
   listener_.close();
-  Message roster(Kind::roster, random_secret());
+  Message roster(Kind::roster, concluded_, random_secret());
   for (const auto& [rank, card] : cards_) roster.put(card);
+  tell_all(roster);
+}
+
+void Root::conclude() {
+  concluded_ = true;
+  listener_.close();
+  tell_all(refusal_ ? failure_message(*refusal_) : Message(Kind::ready));
+}
+
+void Root::tell_all(const Message& message) {
   for (Channel& channel : channels_) {
-    if (channel.rank < 0) continue;
-    channel.send(refusal_ ? failure_message(*refusal_) : roster.copy());
+    if (channel.rank >= 0) channel.send(message.copy());
   }
 }
 

@@ -3,6 +3,7 @@
 #include <list>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "bootstrap/channel.h"
 
@@ -15,6 +16,7 @@ struct Application {
   int64_t patience_milliseconds = 0;
   std::string terms;             // Settings on which all ranks must agree.
   std::string card;              // For the roster; the root does not read it.
+  bool starts_plugins = false;   // Once it has the roster. All ranks wait to hear how that went.
   std::optional<Error> problem;  // A rank that cannot take part still comes, so that the others hear why.
 
   Message encode() const;
@@ -36,8 +38,12 @@ class Root final : public LoopClient, Channel::Owner {
 
   void accept() noexcept;
   void admit(Application application);
+  void hear_report(int rank, Message& report);
   void refuse(const Error& error);
+  void refuse(int rank, const Error& problem);
+  void introduce();
   void conclude();
+  void tell_all(const Message& message);
   Error name_the_missing() const;
 
   Secret secret_;
@@ -46,6 +52,8 @@ class Root final : public LoopClient, Channel::Owner {
   int arrivals_ = 0;
   int expected_ = 0;
   std::optional<Error> refusal_;
+  std::set<int> starting_plugins_;
+  bool introduced_ = false;
   bool concluded_ = false;
   Clock::time_point deadline_ = Clock::time_point::max();
   std::list<Channel> channels_;

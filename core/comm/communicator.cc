@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/params.h"
+#include "base/thread.h"
 
 namespace weft::comm {
 
@@ -20,6 +21,7 @@ Communicator::Communicator(const bootstrap::JobId& id, int ranks, int rank, Conf
   try {
     prepare(id);
     application.terms = tuning_->terms();
+    application.starts_plugins = has_plugins_to_start();
   } catch (const Error& error) {
     application.problem = error;
   }
@@ -44,13 +46,33 @@ void Communicator::prepare(const bootstrap::JobId& id) {
   }
 }
 
-Communicator::~Communicator() { leave(Farewell::destroyed); }
+Communicator::~Communicator() {
+  leave(Farewell::destroyed);
+  if (plugin_starter_.joinable()) plugin_starter_.join();
+}
 
 void Communicator::on_roster() {
   host::Engine::Options options = tuning_->engine_options(mesh_->roster(), rank_, name_);
   links_.emplace(*mesh_, rank_, options.fabric.message_bytes, std::move(net_));
   engine_.emplace(*links_, failure_, std::move(options));
   audit_.emplace(*mesh_, *engine_);
+  if (has_plugins_to_start())
+    plugin_starter_ = start_thread("weft-init", [this] { start_plugins_and_report(); });
+}
+
+bool Communicator::has_plugins_to_start() const { return false; }
+
+void Communicator::start_plugins() {}
+
+void Communicator::start_plugins_and_report() {
+  std::optional<Error> problem;
+  try {
+    start_plugins();
+  } catch (const std::exception&) {
+    problem = current_error();
+  }
+  const ControlLock lock;
+  mesh_->report_plugins(problem);
 }
 
 void Communicator::on_connected() {

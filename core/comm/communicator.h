@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <optional>
+#include <thread>
 
 #include "bootstrap/mesh.h"
 #include "comm/audit.h"
@@ -81,7 +82,15 @@ class Communicator final : bootstrap::Mesh::Delegate {
   void on_message(int peer, bootstrap::Message& message) override;
   void on_tick(Clock::time_point now) override { audit_->tick(now); }
 
+  // On the creator's thread: finds the plugins.
   void prepare(const bootstrap::JobId& id);
+
+  // On a thread of its own, once the engine exists and before any rank counts as initialized: starts the
+  // plugins that must be told about the machines. An exception fails the init of every rank.
+  void start_plugins();
+  bool has_plugins_to_start() const;
+  void start_plugins_and_report();
+
   [[noreturn]] void refuse_use() const;
 
   int ranks_;
@@ -104,6 +113,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   std::optional<host::Engine> engine_;
   std::optional<Audit> audit_;
   std::optional<host::Stream> own_stream_;
+  std::thread plugin_starter_;
 };
 
 }  // namespace weft::comm

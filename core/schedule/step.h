@@ -32,10 +32,28 @@ inline constexpr std::array kAlgorithms{Algorithm::one_shot, Algorithm::two_shot
                                         Algorithm::tree, Algorithm::log_step};
 inline constexpr std::array kAlgorithmNames{"OneShot", "TwoShot", "Ring", "Tree", "LogStep"};
 
+// Numbered as NCCL's plugin ABIs number them. The first two are always copied, and LL goes in short messages.
+enum class Protocol : uint8_t { ll, ll128, simple };
+inline constexpr std::array kProtocols{Protocol::ll, Protocol::ll128, Protocol::simple};
+inline constexpr std::array kProtocolNames{"LL", "LL128", "Simple"};
+
+// The most connections that one message is spread over.
+inline constexpr int kMostChannels = 8;
+
 constexpr const char* name(Collective collective) {
   return kCollectiveNames[static_cast<size_t>(collective)];
 }
 constexpr const char* name(Algorithm algorithm) { return kAlgorithmNames[static_cast<size_t>(algorithm)]; }
+constexpr const char* name(Protocol protocol) { return kProtocolNames[static_cast<size_t>(protocol)]; }
+
+// Its row in NCCL's tables, as NCCL_ALGO_* gives it.
+constexpr int nccl_row(Algorithm algorithm) {
+  return std::array{2, 4, 1, 0, 6}[static_cast<size_t>(algorithm)];
+}
+
+// Whether settings and tuners have a say in its schedule.
+constexpr bool is_steerable(Collective collective) { return collective <= Collective::all_reduce; }
+inline constexpr size_t kSteerableCollectives = 5;
 
 constexpr bool reduces(Collective collective) {
   using enum Collective;
@@ -62,6 +80,8 @@ struct UnevenBlock {
 struct Shape {
   Collective collective = Collective::all_reduce;
   Algorithm algorithm = Algorithm::one_shot;
+  Protocol protocol = Protocol::simple;  // This and the next are for the links; no schedule reads them.
+  uint8_t channels = 1;
   int ranks = 1;
   int root = 0;      // For Send and Recv, the peer.
   size_t count = 0;  // Per rank where a buffer has a block for each rank. For AlltoAllv, this rank's largest.
@@ -69,6 +89,8 @@ struct Shape {
   size_t grain = 1;  // A buffer is shared out among ranks in multiples of this, which divides `slice`.
   bool in_place = false;
   const UnevenBlock* uneven = nullptr;  // For AlltoAllv, one for each rank.
+
+  bool operator==(const Shape&) const = default;
 };
 
 // A rank runs every phase of round 0, then of round 1, and so on.

@@ -22,6 +22,8 @@ void forget_the_callers_settings() {
 
 int main(int argc, char** argv) {
   forget_the_callers_settings();
+  setenv("NCCL_CONF_FILE", "/dev/null", 1);  // Nor do the user's and the machine's files count.
+  setenv("WEFT_SYSTEM_CONF_DIR", "/nonexistent", 1);
   setenv("NCCL_SOCKET_IFNAME", "lo", 1);
   setenv("RC_PARAMS", "seed=1", 0);
   testing::InitGoogleMock(&argc, argv);

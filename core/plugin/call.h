@@ -13,6 +13,8 @@ namespace weft::plugin {
 struct TableState {
   std::recursive_mutex mutex;    // Held around init and finalize, which plugins do not expect to overlap.
   std::optional<Error> refusal;  // Why the plugin is not to be started again.
+  std::optional<std::string> first_name;  // Before any init, which may rename the table.
+  bool started = false;                   // An init has succeeded.
 };
 TableState& table_state(const void* table);
 

@@ -2,19 +2,20 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/log.h"
 #include "base/params.h"
 #include "plugin/call.h"
-#include "plugin/discovery.h"
-#include "plugin/net_abi.h"
+#include "plugin/net_adapter.h"
 
 namespace weft::plugin {
 namespace {
 
 struct Attempt {
-  NetCandidate report;
-  std::unique_ptr<Net> net;  // Null if the report has a problem.
+  Finding finding;
+  std::unique_ptr<Net> net;  // Null if the finding has a problem.
   bool other_name = false;   // It works, but is not the one asked for.
 };
 
@@ -24,90 +25,115 @@ std::vector<Candidate> net_candidates() {
   return candidates;
 }
 
-std::pair<const NetAbi*, const void*> newest_table(const Library& library) {
-  std::vector<std::string> symbols;
-  for (const NetAbi* abi : kNetAbis) {
-    symbols.push_back(fmt::format("ncclNetPlugin_v{}", abi->version));
-    if (const void* table = library.symbol(symbols.back())) return {abi, table};
-  }
-  fail(ncclInvalidUsage, "{} does not export {}", library.path(), fmt::join(symbols, " or "));
-}
-
-void start(const Candidate& candidate, const NetRequest& request, Attempt& attempt) {
-  NetCandidate& report = attempt.report;
-  const Library library = Library::open(candidate.paths);
-  report.library = library.path();
-  const auto [abi, table] = newest_table(library);
-  report.abi_version = abi->version;
-
-  TableState& state = table_state(table);
+// Returns null, with a problem in the finding, if the plugin cannot serve.
+std::unique_ptr<Net> start(Finding& finding, const NetRequest& request) {
+  TableState& state = table_state(finding.table->address);
   const std::lock_guard lock(state.mutex);
-  report.name = abi->table_name(table);
-  if (state.refusal) throw Error(*state.refusal);
+  if (!state.first_name) state.first_name = net_table_name(*finding.table);
+  finding.name = *state.first_name;
+  if (state.refusal) {
+    finding.problem = state.refusal->what();
+    return nullptr;
+  }
   log::take_plugin_warning();  // An earlier warning is no reason for a later failure.
   try {
-    attempt.net = abi->start(library, table, request);
-  } catch (const Error& error) {
-    const Error located(error.code(), fmt::format("{}: {}", library.path(), error.what()));
+    std::unique_ptr<Net> net = start_net(*finding.table, request);
+    log::take_plugin_warning();
+    return net;
+  } catch (const std::exception& error) {
+    finding.problem =
+        fmt::format("{}: {} (it exports v{}; Weft accepts v{} to v{})", finding.library, error.what(),
+                    fmt::join(finding.versions, ", v"), kNetKind.oldest, kNetKind.newest);
     // After failing once, some third-party plugins claim success although they are unusable.
-    if (candidate.origin != Origin::bundled) state.refusal = located;
-    throw Error(located);
+    if (finding.origin != Origin::bundled) state.refusal.emplace(ncclInvalidUsage, finding.problem);
+    return nullptr;
   }
-  log::take_plugin_warning();
 }
 
 Attempt try_candidate(const Candidate& candidate, const NetRequest& request) {
-  Attempt attempt{.report = {.library = candidate.name}};
-  NetCandidate& report = attempt.report;
-  try {
-    start(candidate, request, attempt);
-  } catch (const Error& error) {
-    report.problem = error.what();
-    return attempt;
-  }
+  Attempt attempt{examine(kNetKind, candidate)};
+  Finding& finding = attempt.finding;
+  if (finding.table) attempt.net = start(finding, request);
+  if (!attempt.net) return attempt;
 
+  for (const NetDevice& device : attempt.net->devices()) {
+    finding.details.push_back(fmt::format("device {}, {} Mb/s", device.name, device.megabits_per_second));
+  }
   // Some plugins rename themselves during init, so either name counts.
-  const std::string exported_name = std::exchange(report.name, attempt.net->name());
-  report.devices.assign(attempt.net->devices().begin(), attempt.net->devices().end());
-  if (request.name && !same_word(*request.name, exported_name) && !same_word(*request.name, report.name)) {
-    report.problem = fmt::format("{} is named {}", report.library, report.name);
+  const std::string exported_name = std::exchange(finding.name, attempt.net->name());
+  if (request.name && !same_word(*request.name, exported_name) && !same_word(*request.name, finding.name)) {
+    finding.problem = fmt::format("{} is named {}, not {}", finding.library, finding.name, *request.name);
     attempt.other_name = true;
     attempt.net.reset();
   }
   return attempt;
 }
 
+// Falling back would leave a job that asked for its fast network running slowly.
+bool is_barred(const Candidate& candidate, const std::vector<Attempt>& earlier) {
+  const auto is_broken = [](const Attempt& attempt) {
+    return attempt.finding.origin == Origin::named && !attempt.net && !attempt.other_name;
+  };
+  return candidate.origin == Origin::bundled && !earlier.empty() &&
+         std::all_of(earlier.begin(), earlier.end(), is_broken);
+}
+
+std::string problems_of(const std::vector<Attempt>& attempts) {
+  std::string text;
+  for (const Attempt& attempt : attempts)
+    text.append(text.empty() ? "" : "; ").append(attempt.finding.problem);
+  return text;
+}
+
+// It is no fall-back to get the plugin that was asked for by name.
+void note_passed_over(const std::vector<Attempt>& attempts, const NetRequest& request) {
+  for (const Attempt& attempt : attempts) {
+    const Finding& finding = attempt.finding;
+    if (attempt.other_name || (request.name && finding.origin == Origin::implicit)) {
+      log::info(NCCL_NET, "passing over net plugin {}: {}", finding.library, finding.problem);
+    } else {
+      pass_over(kNetKind, finding);
+    }
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<Net> open_net(const NetRequest& request) {
-  std::vector<std::string> problems;
-  bool named_one_failed = false;
-  bool named_one_works = false;
+  std::vector<Attempt> failed;
   for (const Candidate& candidate : net_candidates()) {
-    // Falling back would leave a job that asked for its fast network running slowly, with no word why.
-    if (candidate.origin == Origin::bundled && named_one_failed && !named_one_works) {
+    if (is_barred(candidate, failed)) {
       fail(ncclInvalidUsage, "{}={} gives no usable net plugin: {}", params::kNetPlugin.name(),
-           params::kNetPlugin.text().value_or(""), fmt::join(problems, "; "));
+           params::kNetPlugin.text().value_or(""), problems_of(failed));
     }
     Attempt attempt = try_candidate(candidate, request);
-    const NetCandidate& report = attempt.report;
     if (attempt.net) {
-      log::info(NCCL_NET, "using net plugin {} (ABI v{}) from {}", report.name, report.abi_version,
-                report.library);
+      note_passed_over(failed, request);
+      log::info(NCCL_NET, "using net plugin {} (ABI v{}) from {}", attempt.finding.name,
+                attempt.finding.table->version, attempt.finding.library);
       return std::move(attempt.net);
     }
-    log::info(NCCL_NET, "passing over net plugin {}: {}", candidate.name, report.problem);
-    problems.push_back(report.problem);
-    if (candidate.origin == Origin::named) (attempt.other_name ? named_one_works : named_one_failed) = true;
+    failed.push_back(std::move(attempt));
   }
   fail(ncclInvalidUsage, "there is no usable net plugin{}: {}", request.name ? " named " + *request.name : "",
-       fmt::join(problems, "; "));
+       problems_of(failed));
 }
 
-std::vector<NetCandidate> survey_nets() {
-  std::vector<NetCandidate> reports;
-  for (const Candidate& candidate : net_candidates()) reports.push_back(try_candidate(candidate, {}).report);
-  return reports;
+std::vector<Finding> survey_nets() {
+  const NetRequest request{.name = params::kNet.text()};
+  std::vector<Attempt> attempts;
+  std::vector<Finding> findings;
+  std::string obstacle;  // For those that work.
+  for (const Candidate& candidate : net_candidates()) {
+    if (is_barred(candidate, attempts)) obstacle = "it is no fall-back for a plugin that was named";
+    Finding finding = attempts.emplace_back(try_candidate(candidate, request)).finding;
+    if (finding.problem.empty()) {
+      finding.problem = obstacle;
+      if (obstacle.empty()) obstacle = fmt::format("{} comes first", finding.name);
+    }
+    findings.push_back(std::move(finding));
+  }
+  return findings;
 }
 
 }  // namespace weft::plugin

@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "plugin/library.h"
+#include "plugin/discovery.h"
 
 namespace weft::plugin {
 
@@ -22,7 +22,11 @@ struct NetDevice {
   size_t max_message_bytes = 0;
 };
 
-using NetHandle = std::array<std::byte, 128>;
+// What the listening end sends to the connecting one.
+struct NetHandle {
+  alignas(std::max_align_t) std::array<std::byte, NCCL_NET_HANDLE_MAXSIZE> bytes{};  // The plugin's.
+  std::array<char, 64> plugin{};                                                     // The start of its name.
+};
 
 // One communicator's context in a plugin, finalized on destruction. A failed call throws Error, with the
 // plugin's name and its own warning in the text. Calls on any one connection must not overlap.
@@ -73,15 +77,7 @@ struct NetRequest {
 // If there is none, throws ncclInvalidUsage with each path tried and why it dropped out.
 std::unique_ptr<Net> open_net(const NetRequest& request);
 
-struct NetCandidate {
-  std::string library;  // The path it was loaded from, or the name that was looked for.
-  std::string name;     // The table's name, if it got that far.
-  int abi_version = 0;
-  std::vector<NetDevice> devices;
-  std::string problem;  // Why it cannot be used; empty if it can.
-};
-
-// Tries every candidate, in order, for `weft info`.
-std::vector<NetCandidate> survey_nets();
+// Tries every candidate, in order, for `weft info`. Only the one that open_net would take has no problem.
+std::vector<Finding> survey_nets();
 
 }  // namespace weft::plugin

@@ -8,13 +8,11 @@
 namespace weft::cli {
 namespace {
 
-void print_net(const plugin::NetCandidate& net) {
+void print_net(const plugin::Finding& net) {
   print_line("  {}", net.library);
-  if (!net.name.empty()) print_line("    {}, ABI v{}", net.name, net.abi_version);
-  for (const plugin::NetDevice& device : net.devices) {
-    print_line("    device {}, {} Mb/s", device.name, device.megabits_per_second);
-  }
-  if (!net.problem.empty()) print_line("    unusable: {}", net.problem);
+  if (!net.name.empty()) print_line("    {}, ABI v{}", net.name, net.table->version);
+  for (const std::string& detail : net.details) print_line("    {}", detail);
+  if (!net.problem.empty()) print_line("    not taken: {}", net.problem);
 }
 
 }  // namespace
@@ -25,7 +23,7 @@ void print_info() {
   print_line("Usable cores:     {}", usable_cores(this_placement()));
   print_line("Devices:          host (this build has no GPU module)");
   print_line("Net plugins, in the order they are tried:");
-  for (const plugin::NetCandidate& net : plugin::survey_nets()) print_net(net);
+  for (const plugin::Finding& net : plugin::survey_nets()) print_net(net);
 }
 
 }  // namespace weft::cli

@@ -154,7 +154,7 @@ TEST_F(Info, ShowsTheMachineAndEachPlugin) {
   const Outcome info = shell("NCCL_NET_PLUGIN=$PWD/absent.so weft info");
   EXPECT_EQ(info.status, 0);
   for (const char* fact : {"Processor target: [A-Z]", "Usable cores: +[1-9]", "Devices: +host",
-                           "absent.so\n +unusable: ", "Socket, ABI v12\n +device lo"}) {
+                           "absent.so\n +not taken: ", "Socket, ABI v12\n +device lo"}) {
     EXPECT_THAT(info.output, ContainsRegex(fact));
   }
 }

@@ -10,6 +10,7 @@ uint64_t fake_communicator;
 int fake_traffic_class;
 
 static ncclDebugLogger_t logger;
+static ncclProfilerCallback_t report;
 
 static int is(const char* flavour) { return strcmp(FLAVOUR, flavour) == 0; }
 
@@ -47,11 +48,11 @@ static ncclResult_t reg(void* comm, void* data, size_t size, int type, void** me
 static ncclResult_t dereg(void* comm, void* memory) { return complain(ncclSystemError, "memory"); }
 static ncclResult_t isend(void* sender, void* data, size_t size, int tag, void* memory, void* profiler,
                           void** request) {
-  return ncclSuccess;
+  return report(NULL, ncclProfilerNetEventStart, profiler, 0, NULL);
 }
 static ncclResult_t irecv(void* receiver, int count, void** data, size_t* sizes, int* tags, void** memories,
                           void** profilers, void** request) {
-  return count == 1 && profilers != NULL && *request == NULL ? ncclSuccess : ncclInvalidArgument;
+  return report(NULL, ncclProfilerNetEventStart, profilers[0], 0, NULL);
 }
 static ncclResult_t test(void* request, int* done, int* sizes) { return ncclRemoteError; }
 static ncclResult_t close_any(void* comm) { return complain(ncclSystemError, "closing"); }
@@ -67,6 +68,7 @@ extern ncclNet_v12_t ncclNetPlugin_v12;
 static ncclResult_t init(void** context, uint64_t communicator, ncclNetCommConfig_v12_t* config,
                          ncclDebugLogger_t host_logger, ncclProfilerCallback_t profiler) {
   logger = host_logger;
+  report = profiler;
   if (++fake_inits == 1 && is("refusing")) return complain(ncclSystemError, "the driver");
   ++fake_contexts;
   fake_communicator = communicator;

@@ -68,7 +68,7 @@ TEST(Discovery, ANamedPluginThatCannotBeUsedIsAnError) {
   EXPECT_THAT(refusal_of(folder.path() / "text.so"), HasSubstr("text.so: file too short"));
 
   for (const auto& [flavour, cause] :
-       {std::pair{"tableless", " does not export ncclNetPlugin_v12"},
+       {std::pair{"tableless", " does not export ncclNetPlugin_vN"},
         {"deviceless", ": plugin deviceless: it found no device"},
         {"incomplete", ": plugin incomplete: its table lacks irecv"},
         {"offloaded", ": plugin offloaded: device 0 must be driven by a GPU"}}) {
@@ -106,15 +106,16 @@ TEST(Discovery, ANameSelectsATableBeforeOrAfterItsInit) {
 
 TEST(Discovery, TheSurveyCoversEveryCandidate) {
   const ScopedSetting setting("NCCL_NET_PLUGIN", "absent," + fake("healthy"));
-  const std::vector<plugin::NetCandidate> nets = plugin::survey_nets();
+  const std::vector<plugin::Finding> nets = plugin::survey_nets();
   ASSERT_EQ(nets.size(), 3U);
   EXPECT_EQ(nets[0].library, "absent");
   EXPECT_THAT(nets[0].problem, HasSubstr("no such file"));
   EXPECT_EQ(nets[1].name, "healthy");
-  EXPECT_EQ(nets[1].abi_version, 12);
+  EXPECT_EQ(nets[1].table->version, 12);
   EXPECT_EQ(nets[1].problem, "");
   EXPECT_TRUE(fs::equivalent(nets[2].library, SOCKET_PLUGIN));
-  EXPECT_EQ(nets[2].devices.at(0).name, "lo");
+  EXPECT_THAT(nets[2].details.at(0), HasSubstr("device lo,"));
+  EXPECT_EQ(nets[2].problem, "healthy comes first");
 }
 
 TEST(Discovery, SearchesAMovedTreeAndTheLibraryPathButNotTheWorkingDirectory) {
@@ -185,11 +186,26 @@ TEST(NetV12, PassesOnThePluginsCodeAndWarning) {
 
 TEST(NetV12, NotYetIsNull) {
   const auto net = open_with(fake("healthy"));
-  plugin::NetHandle handle{};
+  plugin::NetHandle handle{.plugin = {"healthy"}};
   EXPECT_EQ(net->connect(0, handle), nullptr);
   EXPECT_EQ(net->accept(nullptr), nullptr);
-  EXPECT_EQ(net->send(nullptr, handle, nullptr, 0), nullptr);
-  EXPECT_EQ(net->receive(nullptr, handle, nullptr, 0), nullptr);
+  EXPECT_EQ(net->send(nullptr, handle.bytes, nullptr, 0), nullptr);
+  EXPECT_EQ(net->receive(nullptr, handle.bytes, nullptr, 0), nullptr);
+}
+
+TEST(NetV12, PassesOnTheProfilersCallbackAndHandles) {
+  static std::vector<void*> parents;
+  const auto callback = [](void** /*event*/, int /*type*/, void* parent, int64_t /*id*/, void* /*data*/) {
+    parents.push_back(parent);
+    return ncclSuccess;
+  };
+  const auto net = open_with(fake("healthy"), {.profiler = callback});
+  std::array<std::byte, 2> bytes{};
+  parents.clear();
+  net->send(nullptr, bytes, nullptr, 0, &bytes[0]);
+  net->receive(nullptr, bytes, nullptr, 0, &bytes[1]);
+  EXPECT_THAT(parents, testing::ElementsAre(&bytes[0], &bytes[1]));
+  EXPECT_EQ(net->library().path(), fake("healthy"));
 }
 
 TEST(NetV12, CarriesAMessageThroughTheSocketPlugin) {

@@ -13,7 +13,7 @@ typedef ncclNetVDeviceProps_v9_t ncclNetVDeviceProps_v10_t;
 typedef ncclNetProperties_v9_t ncclNetProperties_v10_t;
 
 typedef struct {
-  int trafficClass;
+  int trafficClass; /* Or NCCL_NET_TRAFFIC_CLASS_UNDEF. */
 } ncclNetCommConfig_v10_t;
 
 typedef struct {

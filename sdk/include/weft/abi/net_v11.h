@@ -32,6 +32,7 @@ typedef struct {
   int maxMultiRequestSize;
 } ncclNetProperties_v11_t;
 
+/* Hints about coming traffic. Any field may be NCCL_NET_ATTR_UNDEF. */
 typedef struct {
   int32_t maxConcurrentPeers;
   int32_t minConcurrentPeers;
@@ -42,7 +43,7 @@ typedef struct {
 typedef struct {
   ncclNetCommAttr_v11_t sendCommAttr;
   ncclNetCommAttr_v11_t recvCommAttr;
-  uint32_t op;
+  uint32_t op; /* Bit masks, like the next two. */
   uint32_t algo;
   uint32_t proto;
 } ncclNetAttr_v11_t;

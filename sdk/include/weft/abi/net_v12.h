@@ -2,7 +2,7 @@
 #ifndef WEFT_ABI_NET_V12_H_
 #define WEFT_ABI_NET_V12_H_
 
-#include "net_common.h"
+#include "net_v11.h"
 
 /* NOLINTBEGIN(modernize-*): this header is also C. */
 #define NCCL_NET_MAX_DEVS_PER_NIC_V12 8
@@ -36,34 +36,10 @@ typedef struct {
   int16_t planeId;
 } ncclNetProperties_v12_t;
 
-typedef struct {
-  int trafficClass; /* Or NCCL_NET_TRAFFIC_CLASS_UNDEF. */
-} ncclNetCommConfig_v12_t;
-
-/* Hints about coming traffic. Any field may be NCCL_NET_ATTR_UNDEF. */
-typedef struct {
-  int32_t maxConcurrentPeers;
-  int32_t minConcurrentPeers;
-  int32_t maxFlowsPerPeer;
-  int32_t minFlowsPerPeer;
-} ncclNetCommAttr_v12_t;
-
-typedef struct {
-  ncclNetCommAttr_v12_t sendCommAttr;
-  ncclNetCommAttr_v12_t recvCommAttr;
-  uint32_t op; /* Bit masks, like the next two. */
-  uint32_t algo;
-  uint32_t proto;
-} ncclNetAttr_v12_t;
-
-/* State for plugins that a GPU kernel drives. Host-driven plugins leave it alone. */
-typedef struct {
-  ncclNetDeviceType netDeviceType;
-  int netDeviceVersion;
-  void* handle;
-  size_t size;
-  int needsProxyProgress;
-} ncclNetDeviceHandle_v12_t;
+typedef ncclNetCommConfig_v11_t ncclNetCommConfig_v12_t;
+typedef ncclNetCommAttr_v11_t ncclNetCommAttr_v12_t;
+typedef ncclNetAttr_v11_t ncclNetAttr_v12_t;
+typedef ncclNetDeviceHandle_v11_t ncclNetDeviceHandle_v12_t;
 
 /* A connection ("comm") carries messages one way, in order. Calls on one connection never overlap; other
    calls may. No call should block: success with a null connection or request means "call again". */

@@ -19,6 +19,7 @@ typedef struct {
   int netDeviceVersion;
 } ncclNetProperties_v7_t;
 
+/* State for plugins that a GPU kernel drives. Host-driven plugins leave it alone. */
 typedef struct {
   ncclNetDeviceType netDeviceType;
   int netDeviceVersion;

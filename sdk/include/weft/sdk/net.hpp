@@ -260,8 +260,7 @@ struct WEFT_SDK_LOCAL NetEntries {
   static ncclResult_t init(ncclDebugLogger_t logger, ncclProfilerCallback_t /*profiler*/) {
     return init(logger);
   }
-  template <typename Config>
-  static ncclResult_t init(void** context, uint64_t /*communicator*/, Config* config,
+  static ncclResult_t init(void** context, uint64_t /*communicator*/, ncclNetCommConfig_v11_t* config,
                            ncclDebugLogger_t logger, ncclProfilerCallback_t /*profiler*/) {
     set_logger(logger);
     const int traffic_class = config != nullptr ? config->trafficClass : NCCL_NET_TRAFFIC_CLASS_UNDEF;
@@ -309,8 +308,8 @@ struct WEFT_SDK_LOCAL NetEntries {
                               ncclNetDeviceHandle_v10_t** /*offload*/) {
     return guard([&] { *sender = Context::shared().connect(device, handle, config); });
   }
-  template <typename Offload>
-  static ncclResult_t connect(void* context, int device, void* handle, void** sender, Offload** /*offload*/) {
+  static ncclResult_t connect(void* context, int device, void* handle, void** sender,
+                              ncclNetDeviceHandle_v11_t** /*offload*/) {
     return guard([&] { *sender = Context::at(context).connect(device, handle); });
   }
 

@@ -1,0 +1,224 @@
+#include "plugin/net_adapter.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "plugin/call.h"
+#include "plugin/net_versions.h"
+
+namespace weft::plugin {
+namespace {
+
+constexpr int kMostDevices = 1024;
+
+std::string text_of(const char* text) { return text != nullptr ? text : ""; }
+
+// What is the same in every version, and needs no table.
+class NetBase : public Net {
+ public:
+  const Library& library() const final { return table_.library; }
+  const std::string& name() const final { return name_; }
+  std::span<const NetDevice> devices() const final { return devices_; }
+
+ protected:
+  explicit NetBase(const Table& table) : table_(table), name_(net_table_name(table)) {}
+
+  TableState& state() const { return table_state(table_.address); }
+  void read_name() { name_ = net_table_name(table_); }
+  void check(const char* call, ncclResult_t result) const { check_call(name_, call, result); }
+  void note(const char* call, ncclResult_t result) const { note_call(name_, call, result); }
+
+  void need(bool present, const char* slot) const {
+    if (!present) fail(ncclInvalidUsage, "plugin {}: its table lacks {}", name_, slot);
+  }
+
+  void check_device_count(int count) const {
+    if (count < 0 || count > kMostDevices) {
+      fail(ncclInvalidUsage, "plugin {}: it claims {} devices; Weft takes 1 to {}", name_, count,
+           kMostDevices);
+    }
+    if (count > 0) return;
+    const std::string warning = log::take_plugin_warning();
+    fail(ncclInvalidUsage, "plugin {}: it found no device{}{}", name_, warning.empty() ? "" : ": ", warning);
+  }
+
+  // Links need no other property, so nonsense in the rest does no harm.
+  void add_device(const char* name, int speed, bool host_driven, size_t max_p2p_bytes) {
+    const size_t device = devices_.size();
+    if (device == 0 && !host_driven)
+      fail(ncclInvalidUsage, "plugin {}: device 0 must be driven by a GPU", name_);
+    if (max_p2p_bytes == 0 || max_p2p_bytes > NCCL_MAX_NET_SIZE_BYTES) {
+      fail(ncclInvalidUsage, "plugin {}: device {} gives maxP2pBytes as {}", name_, device, max_p2p_bytes);
+    }
+    devices_.push_back({text_of(name), std::max(speed, 0), std::min(max_p2p_bytes, kLargestNetMessage)});
+  }
+
+  NetHandle blank_handle() const {
+    NetHandle handle;
+    name_.copy(handle.plugin.data(), handle.plugin.size());
+    return handle;
+  }
+
+  // A plugin would take another's handle for its own, and could do anything with it.
+  void check_maker(const NetHandle& handle) const {
+    if (handle.plugin == blank_handle().plugin) return;
+    const std::string_view theirs(handle.plugin.data(), strnlen(handle.plugin.data(), handle.plugin.size()));
+    fail(ncclInvalidUsage, "this rank uses net plugin {} and the peer uses {}; name one in NCCL_NET", name_,
+         theirs);
+  }
+
+  void check_size(const char* what, size_t bytes, size_t most) const {
+    if (bytes <= most) return;
+    fail(ncclInvalidUsage, "plugin {}: {} of {} bytes exceeds its limit of {}", name_, what, bytes, most);
+  }
+
+ private:
+  Table table_;
+  std::string name_;
+  std::vector<NetDevice> devices_;
+};
+
+template <template <typename> typename Version, typename Slots>
+class Adapter final : public NetBase {
+ public:
+  static std::unique_ptr<Net> start(const Table& table, const NetRequest& request) {
+    auto net = std::make_unique<Adapter>(table, request);
+    net->check_slots();  // Past the constructor, so that a failure still finalizes.
+    net->find_devices();
+    return net;
+  }
+
+  Adapter(const Table& table, const NetRequest& request) : NetBase(table) {
+    abi_.table = static_cast<const Slots*>(table.address);
+    abi_.configure(request);
+    if (Abi::kInitIsShared && state().started) return;
+    need(slots().init, "init");
+    const ncclResult_t result = abi_.init(request);
+    read_name();
+    check("init", result);
+    state().started = true;
+  }
+  Adapter(const Adapter&) = delete;
+  ~Adapter() override {
+    const std::lock_guard lock(state().mutex);
+    note("finalize", abi_.finalize());
+  }
+
+  Listener* listen(int device, NetHandle& handle) override {
+    handle = blank_handle();
+    void* listener = nullptr;
+    check("listen", abi_.listen(device, handle.bytes.data(), &listener));
+    if (listener == nullptr) fail(ncclInternalError, "plugin {}: listen gave a null comm", name());
+    return static_cast<Listener*>(listener);
+  }
+
+  Connection* connect(int device, NetHandle& handle) override {
+    check_maker(handle);
+    void* connection = nullptr;
+    check("connect", abi_.connect(device, handle.bytes.data(), &connection));
+    return static_cast<Connection*>(connection);
+  }
+
+  Connection* accept(Listener* listener) override {
+    void* connection = nullptr;
+    check("accept", abi_.accept(listener, &connection));
+    return static_cast<Connection*>(connection);
+  }
+
+  Registration* register_memory(Connection* connection, std::span<std::byte> memory) override {
+    check_size("a region", memory.size(), Abi::kLargestRegion);
+    void* registration = nullptr;
+    check("regMr", slots().regMr(connection, memory.data(), memory.size(), NCCL_PTR_HOST, &registration));
+    return static_cast<Registration*>(registration);
+  }
+
+  Request* send(Connection* connection, std::span<std::byte> message, Registration* memory, int tag,
+                void* profiler_handle) override {
+    check_size("a message", message.size(), kLargestNetMessage);
+    void* request = nullptr;
+    check("isend",
+          abi_.isend(connection, {message.data(), message.size(), tag, memory, profiler_handle}, &request));
+    return static_cast<Request*>(request);
+  }
+
+  Request* receive(Connection* connection, std::span<std::byte> room, Registration* memory, int tag,
+                   void* profiler_handle) override {
+    const size_t size = std::min(room.size(), kLargestNetMessage);
+    void* request = nullptr;  // Anything else would let the request finish before the data is here.
+    check("irecv", abi_.irecv(connection, {room.data(), size, tag, memory, profiler_handle}, &request));
+    return static_cast<Request*>(request);
+  }
+
+  bool test(Request* request) override {
+    int done = 0;
+    int size = 0;  // Plugins differ in what they write here.
+    check("test", slots().test(request, &done, &size));
+    return done != 0;
+  }
+
+  void deregister_memory(Connection* connection, Registration* memory) noexcept override {
+    note("deregMr", slots().deregMr(connection, memory));
+  }
+  void close_sender(Connection* connection) noexcept override {
+    note("closeSend", slots().closeSend(connection));
+  }
+  void close_receiver(Connection* connection) noexcept override {
+    note("closeRecv", slots().closeRecv(connection));
+  }
+  void close_listener(Listener* listener) noexcept override {
+    note("closeListen", slots().closeListen(listener));
+  }
+
+ private:
+  using Abi = Version<Slots>;
+
+  const Slots& slots() const { return *abi_.table; }
+
+  void check_slots() const {
+    need(slots().devices, "devices");
+    need(slots().getProperties, "getProperties");
+    need(slots().listen, "listen");
+    need(slots().connect, "connect");
+    need(slots().accept, "accept");
+    need(slots().regMr, "regMr");
+    need(slots().deregMr, "deregMr");
+    need(slots().isend, "isend");
+    need(slots().irecv, "irecv");
+    need(slots().test, "test");
+    need(slots().closeSend, "closeSend");
+    need(slots().closeRecv, "closeRecv");
+    need(slots().closeListen, "closeListen");
+  }
+
+  void find_devices() {
+    int count = 0;
+    check("devices", slots().devices(&count));
+    check_device_count(count);
+    for (int index = 0; index < count; ++index) {
+      typename Abi::Properties device{};  // Some plugins skip fields.
+      check("getProperties", slots().getProperties(index, &device));
+      add_device(device.name, device.speed, Abi::is_host_driven(device), Abi::max_p2p_bytes(device));
+    }
+  }
+
+  Abi abi_;
+};
+
+constexpr std::array kStarts{Adapter<NetV6, ncclNet_v6_t>::start,   Adapter<NetV7, ncclNet_v7_t>::start,
+                             Adapter<NetV8, ncclNet_v8_t>::start,   Adapter<NetV9, ncclNet_v9_t>::start,
+                             Adapter<NetV10, ncclNet_v10_t>::start, Adapter<NetV11, ncclNet_v11_t>::start,
+                             Adapter<NetV12, ncclNet_v12_t>::start};
+static_assert(kStarts.size() == kNetKind.newest - kNetKind.oldest + 1);
+
+}  // namespace
+
+// It is the first field in every version.
+std::string net_table_name(const Table& table) {
+  return text_of(*static_cast<const char* const*>(table.address));
+}
+
+std::unique_ptr<Net> start_net(const Table& table, const NetRequest& request) {
+  return kStarts.at(table.version - kNetKind.oldest)(table, request);
+}
+
+}  // namespace weft::plugin

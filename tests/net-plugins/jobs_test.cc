@@ -46,6 +46,7 @@ void expect_refusal(const Job& job, const Words& words) {
 
 // The code depends on whether this rank or a peer meets the fault first.
 void expect_link_failure(Rank& me, const Words& words) {
+  me.meet();  // So that the failure ends no peer's init.
   const ncclResult_t result = Operation(me, {}).issue();
   EXPECT_NE(result, ncclSuccess);
   EXPECT_TRUE(failed(result, result, words));

@@ -33,6 +33,8 @@ enum class Kind : uint8_t {
   region_offer,
   region_accept,
   region_withdrawn,
+  receipt_wanted,
+  receipt,
 };
 
 // A control message: fields are taken in the order in which they were put, and never from past the end.

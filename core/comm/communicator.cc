@@ -56,6 +56,7 @@ void Communicator::on_roster() {
   links_.emplace(*mesh_, rank_, options.fabric.message_bytes, std::move(net_));
   engine_.emplace(*links_, failure_, std::move(options));
   audit_.emplace(*mesh_, *engine_);
+  receipts_.emplace(*mesh_, *engine_);
   if (has_plugins_to_start())
     plugin_starter_ = start_thread("weft-init", [this] { start_plugins_and_report(); });
 }
@@ -84,11 +85,20 @@ void Communicator::on_connected() {
 }
 
 void Communicator::on_message(int peer, bootstrap::Message& message) {
-  if (message.kind() == Kind::goodbye || message.kind() == Kind::latest_call) {
+  const Kind kind = message.kind();
+  if (kind == Kind::goodbye) receipts_->on_message(peer, message);
+  if (kind == Kind::goodbye || kind == Kind::latest_call) {
     audit_->on_message(peer, message);
+  } else if (kind == Kind::receipt_wanted || kind == Kind::receipt) {
+    receipts_->on_message(peer, message);
   } else {
     links_->on_message(peer, message);
   }
+}
+
+void Communicator::on_tick(Clock::time_point now) {
+  audit_->tick(now);
+  receipts_->tick();
 }
 
 void Communicator::await_init() const {
@@ -136,6 +146,19 @@ void Communicator::finalize() {
 void Communicator::drain() {
   draining_ = true;
   sleep_until([&] { return failure_.raised() || in_background_ == 0; });
+  await_receipts();
+}
+
+void Communicator::await_receipts() noexcept {
+  if (!initialized_) return;
+  try {
+    const ControlLock lock;
+    if (!receipts_->ask(links_->third_party_peers())) return;
+  } catch (const std::exception&) {
+    report(current_error());
+  }
+  const Clock::time_point limit = Clock::now() + Receipts::kPatience;
+  sleep_until([&] { return receipts_->all_in() || failure_.raised() || Clock::now() >= limit; });
 }
 
 void Communicator::abort() {
@@ -144,6 +167,7 @@ void Communicator::abort() {
 }
 
 void Communicator::leave(Farewell how) noexcept {
+  if (how == Farewell::exited) await_receipts();
   const ControlLock lock;
   mesh_->leave([&](int peer) { return audit_->goodbye(peer, how); });
 }

@@ -7,6 +7,7 @@
 #include "bootstrap/mesh.h"
 #include "comm/audit.h"
 #include "comm/config.h"
+#include "comm/receipts.h"
 #include "comm/tuning.h"
 #include "comm/user_operators.h"
 #include "host/engine.h"
@@ -80,7 +81,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   void on_roster() override;
   void on_connected() override;
   void on_message(int peer, bootstrap::Message& message) override;
-  void on_tick(Clock::time_point now) override { audit_->tick(now); }
+  void on_tick(Clock::time_point now) override;
 
   // On the creator's thread: finds the plugins.
   void prepare(const bootstrap::JobId& id);
@@ -91,6 +92,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   bool has_plugins_to_start() const;
   void start_plugins_and_report();
 
+  void await_receipts() noexcept;
   [[noreturn]] void refuse_use() const;
 
   int ranks_;
@@ -112,6 +114,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   std::optional<link::Links> links_;
   std::optional<host::Engine> engine_;
   std::optional<Audit> audit_;
+  std::optional<Receipts> receipts_;
   std::optional<host::Stream> own_stream_;
   std::thread plugin_starter_;
 };

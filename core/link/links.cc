@@ -15,8 +15,12 @@ Links::Links(bootstrap::Mesh& mesh, int rank, size_t message_bytes, NetOrReason 
       entries_(mesh.roster().size() * kLanes),
       regions_(mesh) {
   if (auto* plugin = std::get_if<std::unique_ptr<plugin::Net>>(&net)) {
+    const bool bundled = (*plugin)->is_bundled();
     net_route_.emplace(std::move(*plugin), mesh, rank, message_bytes,
-                       [this](LinkKey key, Link* link) { publish(key, link); });
+                       [this, bundled](LinkKey key, Link* link) {
+                         if (!bundled) third_party_peers_.insert(key.peer);
+                         publish(key, link);
+                       });
   } else {
     why_no_net_ = std::get<Error>(net);
   }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <map>
 #include <optional>
+#include <set>
 #include <variant>
 #include <vector>
 
@@ -20,7 +21,7 @@ using NetOrReason = std::variant<std::unique_ptr<plugin::Net>, Error>;
 // net.
 class Links {
  public:
-  // Construction and on_message require the control lock; nothing else may hold it.
+  // Construction and on_message require the control lock; nothing else may hold it, unless it says so.
   Links(bootstrap::Mesh& mesh, int rank, size_t message_bytes, NetOrReason net);
   void on_message(int peer, bootstrap::Message& message);
 
@@ -40,6 +41,9 @@ class Links {
   std::byte* outbox_room() const { return outbox_.memory.data() + outbox_loan().offset; }
   Loan outbox_loan() const { return {.offset = outbox_messages_ % schedule::kLinkDepth * message_bytes_}; }
   void advance_outbox() { ++outbox_messages_; }
+
+  // Those linked through a net plugin that is not Weft's own. Requires the control lock.
+  const std::set<int>& third_party_peers() const { return third_party_peers_; }
 
   Regions& regions() { return regions_; }
   std::string describe(int peer) const { return mesh_.describe(peer); }
@@ -80,6 +84,7 @@ class Links {
   Allocation outbox_;
   uint64_t outbox_messages_ = 0;
   std::map<LinkKey, std::unique_ptr<ShmLink>> shm_links_;
+  std::set<int> third_party_peers_;
   std::optional<Error> why_no_net_;
   std::optional<NetRoute> net_route_;
 };

@@ -41,6 +41,7 @@ class Net {
   virtual ~Net() = default;
 
   virtual const Library& library() const = 0;  // Where tuners and profilers are looked for too.
+  virtual bool is_bundled() const = 0;
   virtual const std::string& name() const = 0;
   virtual std::span<const NetDevice> devices() const = 0;  // Never empty.
 

@@ -17,6 +17,7 @@ std::string text_of(const char* text) { return text != nullptr ? text : ""; }
 class NetBase : public Net {
  public:
   const Library& library() const final { return table_.library; }
+  bool is_bundled() const final { return bundled_; }
   const std::string& name() const final { return name_; }
   std::span<const NetDevice> devices() const final { return devices_; }
 
@@ -74,6 +75,7 @@ class NetBase : public Net {
 
  private:
   Table table_;
+  bool bundled_ = std::filesystem::path(table_.library.path()).parent_path() == Library::bundled_folder();
   std::string name_;
   std::vector<NetDevice> devices_;
 };

@@ -60,6 +60,12 @@ atomic_int fussy_inits, fussy_finalizes, fussy_open, fussy_traffic_class;
 
 enum { kMostRequests = 8, kMostRegions = 8 };
 
+/* Both ends of a connection map this. */
+typedef struct {
+  atomic_uint receives; /* Posted so far. */
+  atomic_int sender;    /* Its process, or 0 once it has closed. */
+} Shared;
+
 typedef struct Comm Comm;
 typedef struct {
   Comm* comm;
@@ -68,8 +74,8 @@ typedef struct {
 
 struct Comm {
   void* inner;
-  int shared_fd;         /* A listener's. */
-  atomic_uint* receives; /* How many have been posted; both ends map it. */
+  int shared_fd; /* A listener's. */
+  Shared* shared;
   char *begins[kMostRegions], *ends[kMostRegions];
   unsigned regions, calls, posted, finished;
   Request requests[kMostRequests];
@@ -108,15 +114,15 @@ static Comm* new_comm(int shared_fd) {
   if (fussy_open++ == 0) setup_thread = gettid();
   DEMAND(setup_thread == gettid());
   Comm* comm = calloc(1, sizeof(Comm));
-  comm->receives = mmap(NULL, sizeof(atomic_uint), PROT_READ | PROT_WRITE, MAP_SHARED, shared_fd, 0);
-  DEMAND(comm->receives != MAP_FAILED);
+  comm->shared = mmap(NULL, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED, shared_fd, 0);
+  DEMAND(comm->shared != MAP_FAILED);
   return comm;
 }
 
 static ncclResult_t free_comm(Comm* comm, ncclResult_t (*close_inner)(void*)) {
   DEMAND(comm->regions == 0);
   const ncclResult_t result = close_inner(comm->inner);
-  munmap(comm->receives, sizeof(atomic_uint));
+  munmap(comm->shared, sizeof(Shared));
   free(comm);
   --fussy_open;
   return result;
@@ -149,7 +155,7 @@ static ncclResult_t fussy_listen(SINCE_11(void* context, ) int device, void* byt
   Handle* handle = bytes;
   handle->pid = getpid();
   handle->shared_fd = memfd_create("fussy", MFD_CLOEXEC);
-  DEMAND(ftruncate(handle->shared_fd, sizeof(atomic_uint)) == 0);
+  DEMAND(ftruncate(handle->shared_fd, sizeof(Shared)) == 0);
   Comm* comm = *listener = new_comm(handle->shared_fd);
   comm->shared_fd = handle->shared_fd;
   return inner->listen(SINCE_11(inner_context, ) 0, handle->inner, &comm->inner);
@@ -167,6 +173,7 @@ static ncclResult_t fussy_connect(SINCE_11(void* context, ) int device,
     snprintf(path, sizeof path, "/proc/%d/fd/%d", handle->pid, handle->shared_fd);
     const int shared_fd = open(path, O_RDWR);
     handle->sender = new_comm(shared_fd);
+    handle->sender->shared->sender = getpid();
     close(shared_fd);
   }
   Comm* comm = handle->sender;
@@ -220,7 +227,8 @@ static Request* new_request(Comm* comm, const char* data, size_t size) {
 static ncclResult_t isend(void* sender, void* data, Size size, int tag, void* memory,
                           SINCE_10(void* profiler_handle, ) void** out) {
   Comm* comm = sender;
-  Request* request = *out = *comm->receives > comm->posted ? new_request(comm, data, size) : NULL;
+  const int may_send = comm->shared->receives > comm->posted || has_fault("loses messages");
+  Request* request = *out = may_send ? new_request(comm, data, size) : NULL;
   if (request == NULL) return ncclSuccess;
   return inner->isend(comm->inner, data, size, tag, memory, SINCE_10(profiler_handle, ) & request->inner);
 }
@@ -231,7 +239,7 @@ static ncclResult_t irecv(void* receiver, int count, void** data, Size* sizes, i
   Comm* comm = receiver;
   Request* request = *out = new_request(comm, data[0], sizes[0]);
   if (request == NULL) return ncclSuccess;
-  ++*comm->receives;
+  ++comm->shared->receives;
   return inner->irecv(comm->inner, 1, data, sizes, tags, memories,
                       SINCE_10(profiler_handles, ) & request->inner);
 }
@@ -245,6 +253,8 @@ static ncclResult_t test(void* opaque, int* done, int* sizes) {
   Request* request = opaque;
   Comm* comm = request->comm;
   DEMAND(comm->finished < comm->posted && request == &comm->requests[comm->finished % kMostRequests]);
+  const pid_t sender = comm->shared->sender;
+  if (has_fault("loses messages") && (sender == 0 || getpgid(sender) < 0)) return ncclSystemError;
   const ncclResult_t result = inner->test(request->inner, done, NULL);
   if (sizes != NULL) sizes[0] = INT_MAX;
   comm->finished += *done;
@@ -252,12 +262,12 @@ static ncclResult_t test(void* opaque, int* done, int* sizes) {
 }
 
 static ncclResult_t close_sender(void* comm) {
-  *((Comm*)comm)->receives = UINT_MAX;
+  ((Comm*)comm)->shared->sender = 0;
   return free_comm(comm, inner->closeSend);
 }
 
 static ncclResult_t close_receiver(void* comm) {
-  while (has_fault("close waits") && fussy_open == 1 && *((Comm*)comm)->receives != UINT_MAX) usleep(100);
+  while (has_fault("close waits") && fussy_open == 1 && ((Comm*)comm)->shared->sender != 0) usleep(100);
   return free_comm(comm, inner->closeRecv);
 }
 

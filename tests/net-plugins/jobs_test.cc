@@ -4,6 +4,7 @@
 #include <weft/abi/net.h>
 
 #include <atomic>
+#include <thread>
 
 #include "base/scoped.h"
 #include "support/driver.h"
@@ -159,6 +160,23 @@ TEST(NetPlugin, MayWaitForThePeerInItsLastClose) {
     me.destroy();
     EXPECT_TRUE(eventually([] { return counter(fussy(11), "fussy_finalizes") == 1; }));
   });
+}
+
+TEST(NetPlugin, MayLoseWhatIsUnreadWhenTheSenderCloses) {
+  for (const Kind kind : {Kind::broadcast, Kind::send}) {
+    launch(job_through(fussy(6), {{"FUSSY_FAULT", "loses messages"}}, 2), [&](Rank& me) {
+      me.comm = me.connect().comm;
+      if (me.rank == 1) {
+        check(me, {.kind = kind, .root = kind == Kind::send ? 0 : 1});
+        if (kind == Kind::broadcast) me.destroy();  // Otherwise it just exits.
+        return;
+      }
+      std::this_thread::sleep_for(std::chrono::milliseconds(150));
+      check(me, {.kind = kind == Kind::send ? Kind::recv : kind, .root = 1});
+      me.meet();
+      me.destroy();
+    });
+  }
 }
 
 TEST(NetPlugin, ThatIsNamedAndUnusableOnOneRankFailsInitOnAll) {

@@ -4,8 +4,16 @@
 
 #include "base/log.h"
 #include "base/per_process.h"
+#include "base/per_thread.h"
 
 namespace weft::plugin {
+namespace {
+
+struct TeardownFailure {
+  std::optional<Error> first;
+};
+
+}  // namespace
 
 TableState& table_state(const void* table) {
   struct States {
@@ -28,10 +36,18 @@ void fail_call(std::string_view plugin, const char* call, ncclResult_t result) {
 
 void note_call(std::string_view plugin, const char* call, ncclResult_t result) noexcept {
   try {
-    check_call(plugin, call, result);
-  } catch (const std::exception& error) {
-    log::write(log::Level::error, NCCL_ALL, error.what());
+    try {
+      check_call(plugin, call, result);
+    } catch (const Error& error) {
+      log::write(log::Level::error, NCCL_ALL, error.what());
+      if (auto& first = per_thread<TeardownFailure>().first; !first) first = error;
+    }
+  } catch (const std::exception&) {  // Out of memory, which must not stop the teardown either.
   }
+}
+
+std::optional<Error> take_teardown_failure() {
+  return std::exchange(per_thread<TeardownFailure>().first, {});
 }
 
 }  // namespace weft::plugin

@@ -30,4 +30,7 @@ inline void check_call(std::string_view plugin, const char* call, ncclResult_t r
 // For teardown: logs a failure and goes on.
 void note_call(std::string_view plugin, const char* call, ncclResult_t result) noexcept;
 
+// Returns and forgets the first such failure on this thread, for `weft check`.
+std::optional<Error> take_teardown_failure();
+
 }  // namespace weft::plugin

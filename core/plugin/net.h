@@ -20,6 +20,10 @@ struct NetDevice {
   std::string name;
   int megabits_per_second = 0;
   size_t max_message_bytes = 0;
+  // As the plugin gives them, unchecked.
+  int memory_kinds = 0;
+  int max_connections = 0;
+  int max_grouped_receives = 0;
 };
 
 // What the listening end sends to the connecting one.
@@ -58,6 +62,17 @@ class Net {
   virtual Request* receive(Connection* connection, std::span<std::byte> room, Registration* memory, int tag,
                            void* profiler_handle = nullptr) = 0;
   virtual bool test(Request* request) = 0;
+
+  // The rest of the contract, which `weft check` tries and links do without.
+  struct Buffer {
+    std::span<std::byte> room;
+    Registration* memory;
+    int tag;
+  };
+  static constexpr int kLargestGroup = 32;
+  virtual int max_requests() const = 0;  // Receives open on one connection.
+  virtual Request* receive_group(Connection* connection, std::span<const Buffer> group) = 0;
+  virtual bool test(Request* request, int* sizes) = 0;  // Null, or one for each buffer.
 
   // Teardown must run to its end, so these log a failure and go on.
   virtual void deregister_memory(Connection* connection, Registration* memory) noexcept = 0;

@@ -13,6 +13,27 @@ constexpr int kMostDevices = 1024;
 
 std::string text_of(const char* text) { return text != nullptr ? text : ""; }
 
+// A group's buffers, in the arrays that irecv takes.
+struct NetGroup {
+  explicit NetGroup(std::span<const Net::Buffer> group) {
+    for (const auto& [room, memory, tag] : group) {
+      data.at(count) = room.data();
+      sizes[count] = std::min(room.size(), kLargestNetMessage);
+      memories[count] = memory;
+      tags[count++] = tag;
+    }
+  }
+
+  NetTransfers transfers() {
+    return {count, data.data(), sizes.data(), tags.data(), memories.data(), profiler_handles.data()};
+  }
+
+  int count = 0;
+  std::array<void*, Net::kLargestGroup> data{}, memories{}, profiler_handles{};
+  std::array<size_t, Net::kLargestGroup> sizes{};
+  std::array<int, Net::kLargestGroup> tags{};
+};
+
 // What is the same in every version, and needs no table.
 class NetBase : public Net {
  public:
@@ -44,14 +65,16 @@ class NetBase : public Net {
   }
 
   // Links need no other property, so nonsense in the rest does no harm.
-  void add_device(const char* name, int speed, bool host_driven, size_t max_p2p_bytes) {
+  void add_device(const auto& given, bool host_driven, size_t max_p2p_bytes) {
     const size_t device = devices_.size();
     if (device == 0 && !host_driven)
       fail(ncclInvalidUsage, "plugin {}: device 0 must be driven by a GPU", name_);
     if (max_p2p_bytes == 0 || max_p2p_bytes > NCCL_MAX_NET_SIZE_BYTES) {
       fail(ncclInvalidUsage, "plugin {}: device {} gives maxP2pBytes as {}", name_, device, max_p2p_bytes);
     }
-    devices_.push_back({text_of(name), std::max(speed, 0), std::min(max_p2p_bytes, kLargestNetMessage)});
+    devices_.push_back({text_of(given.name), std::max(given.speed, 0),
+                        std::min(max_p2p_bytes, kLargestNetMessage), given.ptrSupport, given.maxComms,
+                        given.maxRecvs});
   }
 
   NetHandle blank_handle() const {
@@ -111,6 +134,10 @@ class Adapter final : public NetBase {
     void* listener = nullptr;
     check("listen", abi_.listen(device, handle.bytes.data(), &listener));
     if (listener == nullptr) fail(ncclInternalError, "plugin {}: listen gave a null comm", name());
+    if (handle.plugin != blank_handle().plugin) {
+      fail(ncclInternalError, "plugin {}: listen wrote past the {} bytes of its handle", name(),
+           handle.bytes.size());
+    }
     return static_cast<Listener*>(listener);
   }
 
@@ -145,16 +172,27 @@ class Adapter final : public NetBase {
 
   Request* receive(Connection* connection, std::span<std::byte> room, Registration* memory, int tag,
                    void* profiler_handle) override {
-    const size_t size = std::min(room.size(), kLargestNetMessage);
-    void* request = nullptr;  // Anything else would let the request finish before the data is here.
-    check("irecv", abi_.irecv(connection, {room.data(), size, tag, memory, profiler_handle}, &request));
-    return static_cast<Request*>(request);
+    void* data = room.data();
+    size_t size = std::min(room.size(), kLargestNetMessage);
+    void* registration = memory;
+    return post(connection, {1, &data, &size, &tag, &registration, &profiler_handle});
   }
 
   bool test(Request* request) override {
-    int done = 0;
     int size = 0;  // Plugins differ in what they write here.
-    check("test", slots().test(request, &done, &size));
+    return test(request, &size);
+  }
+
+  int max_requests() const override { return Abi::kMaxRequests; }
+
+  Request* receive_group(Connection* connection, std::span<const Buffer> group) override {
+    NetGroup buffers(group);
+    return post(connection, buffers.transfers());
+  }
+
+  bool test(Request* request, int* sizes) override {
+    int done = 0;
+    check("test", slots().test(request, &done, sizes));
     return done != 0;
   }
 
@@ -175,6 +213,12 @@ class Adapter final : public NetBase {
   using Abi = Version<Slots>;
 
   const Slots& slots() const { return *abi_.table; }
+
+  Request* post(Connection* connection, const NetTransfers& buffers) {
+    void* request = nullptr;  // Anything else would let the request finish before the data is here.
+    check("irecv", abi_.irecv(connection, buffers, &request));
+    return static_cast<Request*>(request);
+  }
 
   void check_slots() const {
     need(slots().devices, "devices");
@@ -199,7 +243,7 @@ class Adapter final : public NetBase {
     for (int index = 0; index < count; ++index) {
       typename Abi::Properties device{};  // Some plugins skip fields.
       check("getProperties", slots().getProperties(index, &device));
-      add_device(device.name, device.speed, Abi::is_host_driven(device), Abi::max_p2p_bytes(device));
+      add_device(device, Abi::is_host_driven(device), Abi::max_p2p_bytes(device));
     }
   }
 

@@ -4,6 +4,7 @@
 
 #include <weft/abi/net.h>
 
+#include <algorithm>
 #include <climits>
 
 #include "base/log.h"
@@ -14,7 +15,6 @@ namespace weft::plugin {
 // Plugins are tested up to NCCL's largest chunk, and `test` gives sizes as int in every version.
 inline constexpr size_t kLargestNetMessage = size_t{1} << 30;
 
-// A send, or a receive into one buffer. No field is const, as irecv takes the address of each.
 struct NetTransfer {
   void* data;
   size_t size;  // At most kLargestNetMessage.
@@ -23,11 +23,22 @@ struct NetTransfer {
   void* profiler_handle;
 };
 
+// The same for each buffer of a receive.
+struct NetTransfers {
+  int count;  // At most Net::kLargestGroup.
+  void** data;
+  size_t* sizes;
+  int* tags;
+  void** memories;
+  void** profiler_handles;
+};
+
 template <typename Table>
 struct NetV6 {
   using Properties = ncclNetProperties_v6_t;
   static constexpr bool kInitIsShared = true;  // By the process: a second call can fail.
   static constexpr size_t kLargestRegion = INT_MAX;
+  static constexpr int kMaxRequests = 8;
 
   static bool is_host_driven(const Properties& /*device*/) { return true; }
   static size_t max_p2p_bytes(const auto& /*device*/) { return kLargestNetMessage; }
@@ -47,9 +58,10 @@ struct NetV6 {
   ncclResult_t isend(void* sender, NetTransfer t, void** request) {
     return table->isend(sender, t.data, static_cast<int>(t.size), t.tag, t.memory, request);
   }
-  ncclResult_t irecv(void* receiver, NetTransfer t, void** request) {
-    int size = static_cast<int>(t.size);
-    return table->irecv(receiver, 1, &t.data, &size, &t.tag, &t.memory, request);
+  ncclResult_t irecv(void* receiver, NetTransfers t, void** request) {
+    std::array<int, Net::kLargestGroup> sizes;
+    std::copy_n(t.sizes, t.count, sizes.begin());
+    return table->irecv(receiver, t.count, t.data, sizes.data(), t.tags, t.memories, request);
   }
 
   const Table* table = nullptr;  // Not a copy: some plugins fill it in only during init.
@@ -59,6 +71,7 @@ struct NetV6 {
 template <typename Table>
 struct NetV7 : NetV6<Table> {
   using Properties = ncclNetProperties_v7_t;
+  static constexpr int kMaxRequests = NCCL_NET_MAX_REQUESTS;
 
   static bool is_host_driven(const auto& device) { return device.netDeviceType == NCCL_NET_DEVICE_HOST; }
 
@@ -87,8 +100,8 @@ struct NetV9 : NetV8<Table> {
   ncclResult_t isend(void* sender, NetTransfer t, void** request) {
     return this->table->isend(sender, t.data, t.size, t.tag, t.memory, request);
   }
-  ncclResult_t irecv(void* receiver, NetTransfer t, void** request) {
-    return this->table->irecv(receiver, 1, &t.data, &t.size, &t.tag, &t.memory, request);
+  ncclResult_t irecv(void* receiver, NetTransfers t, void** request) {
+    return this->table->irecv(receiver, t.count, t.data, t.sizes, t.tags, t.memories, request);
   }
 };
 
@@ -112,8 +125,9 @@ struct NetV10 : NetV9<Table> {
   ncclResult_t isend(void* sender, NetTransfer t, void** request) {
     return this->table->isend(sender, t.data, t.size, t.tag, t.memory, t.profiler_handle, request);
   }
-  ncclResult_t irecv(void* receiver, NetTransfer t, void** request) {
-    return this->table->irecv(receiver, 1, &t.data, &t.size, &t.tag, &t.memory, &t.profiler_handle, request);
+  ncclResult_t irecv(void* receiver, NetTransfers t, void** request) {
+    return this->table->irecv(receiver, t.count, t.data, t.sizes, t.tags, t.memories, t.profiler_handles,
+                              request);
   }
 
   ncclNetCommConfig_v10_t config{};  // The plugin may keep its address.

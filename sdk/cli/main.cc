@@ -7,7 +7,9 @@
 
 #include "bench/bench.h"
 #include "bench/plan.h"
+#include "check/check.h"
 #include "info.h"
+#include "new.h"
 #include "output.h"
 #include "run/launch.h"
 
@@ -76,17 +78,54 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   return bench;
 }
 
+CLI::App* add_check(CLI::App& app, CheckOptions& options) {
+  constexpr int kSecondsInADay = 86'400;
+  CLI::App* check =
+      app.add_subcommand("check", "Hold every table of a plugin library to the rules of its kind");
+  check->footer(
+      "Exit status: 0 if no rule fails, 1 if one that Weft needs does, 3 if only NCCL's contract is broken.");
+  check->add_option("LIBRARY", options.library, "The plugin's file")->required();
+  check->add_flag("--json", options.json, "Print the report as JSON");
+  check->add_option("--table", options.tables, "Only this table, such as ncclNetPlugin_v12")
+      ->type_name("SYMBOL")
+      ->allow_extra_args(false);
+  check->add_option("--rule", options.rules, "Only this rule and those that it needs")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  check->add_option("--timeout", options.timeout_seconds, "Seconds that one rule may take")
+      ->capture_default_str()
+      ->check(CLI::Range(1, kSecondsInADay).description(""));
+  check->add_option("--connect", options.connect, "Run the second process on the machine that listens there")
+      ->type_name("HOST:PORT");
+  check->add_option("--listen", options.listen, "Serve as that machine")
+      ->type_name("HOST:PORT")
+      ->excludes("--connect", "--json", "--table", "--rule");
+  return check;
+}
+
+CLI::App* add_new(CLI::App& app, std::string& kind, std::string& name) {
+  CLI::App* command = app.add_subcommand("new", "Write a project with a working plugin and its test");
+  command->add_option("KIND", kind, "net, tuner, profiler or env")->required();
+  command->add_option("NAME", name, "Of the plugin, and of the folder to write")->required();
+  return command;
+}
+
 int execute(int argc, char** argv) {
   const std::vector<std::string> arguments(argv, argv + argc);
   const size_t program = find_program(arguments);
   LaunchOptions launch_options{.command = {arguments.begin() + program, arguments.end()}};
   BenchOptions bench_options;
+  CheckOptions check_options;
+  std::string new_kind;
+  std::string new_name;
 
   CLI::App app("Weft: collective communication with the NCCL API", "weft");
   app.set_version_flag("--version", "weft " WEFT_VERSION);
   app.require_subcommand(0, 1);
   const CLI::App* run_command = add_run(app, launch_options);
   const CLI::App* bench_command = add_bench(app, bench_options);
+  const CLI::App* check_command = add_check(app, check_options);
+  const CLI::App* new_command = add_new(app, new_kind, new_name);
   const CLI::App* info_command = app.add_subcommand("info", "Show the processor target, devices and plugins");
   try {
     app.parse(static_cast<int>(program), argv);
@@ -101,6 +140,11 @@ int execute(int argc, char** argv) {
     return launch(std::move(launch_options));
   }
   if (bench_command->parsed()) return bench(bench_options, arguments);
+  if (check_command->parsed()) return check_library(check_options);
+  if (new_command->parsed()) {
+    write_plugin_project(new_kind, new_name);
+    return EXIT_SUCCESS;
+  }
   if (info_command->parsed()) {
     print_info();
     return EXIT_SUCCESS;

@@ -1,9 +1,12 @@
 #include "run/descendants.h"
 
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cctype>
+#include <csignal>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <map>
@@ -54,6 +57,25 @@ std::set<pid_t> Descendants::living() const {
     }
   }
   return found;
+}
+
+void Descendants::kill_all() const {
+  for (bool more = true; more;) {
+    more = false;
+    for (const pid_t pid : living()) {
+      if (kill(pid, SIGKILL) != 0) continue;
+      waitpid(pid, nullptr, 0);  // A grandchild is adopted first, and reaped in a later turn.
+      more = true;
+    }
+  }
+}
+
+std::string describe_end(int wait_status) {
+  if (WIFEXITED(wait_status)) return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
+  const int signal = WTERMSIG(wait_status);
+  const char* name = sigabbrev_np(signal);  // Real-time signals have none.
+  return name != nullptr ? fmt::format("was killed by SIG{} ({})", name, strsignal(signal))
+                         : fmt::format("was killed by signal {}", signal);
 }
 
 }  // namespace weft::cli

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <set>
+#include <string>
 
 namespace weft::cli {
 
@@ -15,9 +16,13 @@ class Descendants {
   Descendants();
 
   std::set<pid_t> living() const;
+  void kill_all() const;
 
  private:
   std::set<pid_t> inherited_;  // Such as the `tee` of `weft run ... > >(tee log)`.
 };
+
+// Such as "exited with status 1".
+std::string describe_end(int wait_status);
 
 }  // namespace weft::cli

@@ -3,9 +3,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cstring>
-#include <string>
-
 #include "output.h"
 
 namespace weft::cli {
@@ -19,14 +16,6 @@ bool ignored(int signal) {
   struct sigaction action {};
   sigaction(signal, nullptr, &action);
   return action.sa_handler == SIG_IGN;
-}
-
-std::string describe_end(int wait_status) {
-  if (WIFEXITED(wait_status)) return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
-  const int signal = WTERMSIG(wait_status);
-  const char* name = sigabbrev_np(signal);  // Real-time signals have none.
-  return name != nullptr ? fmt::format("was killed by SIG{} ({})", name, strsignal(signal))
-                         : fmt::format("was killed by signal {}", signal);
 }
 
 }  // namespace

@@ -1,0 +1,148 @@
+#include "check/common_rules.h"
+
+#include <fmt/format.h>
+#include <malloc.h>
+#include <nccl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <numeric>
+
+#include "plugin/call.h"
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define WEFT_SANITIZER_OWNS_HEAP
+extern "C" size_t __sanitizer_get_current_allocated_bytes();
+#endif
+
+namespace weft::cli::conformance {
+namespace {
+
+int64_t count_entries(const char* folder) {
+  return std::distance(std::filesystem::directory_iterator(folder), {});
+}
+
+// In use on the heap, and mapped apart from it.
+int64_t memory_bytes() {
+#ifdef WEFT_SANITIZER_OWNS_HEAP
+  return __sanitizer_get_current_allocated_bytes();  // Its mappings grow with what has been freed.
+#else
+  int64_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  const struct mallinfo2 heap = mallinfo2();
+  return pages * getpagesize() - heap.fordblks;
+#endif
+}
+
+int64_t heap_bytes() {
+#ifdef WEFT_SANITIZER_OWNS_HEAP
+  return __sanitizer_get_current_allocated_bytes();
+#else
+  const struct mallinfo2 heap = mallinfo2();
+  return heap.uordblks + heap.hblkhd;
+#endif
+}
+
+struct Gauge {
+  const char* unit;
+  int64_t least_leak;  // For each cycle. Less may be the allocator's doing.
+  int64_t (*read)();
+};
+
+constexpr std::array kGauges{
+    Gauge{"descriptors", 1, [] { return count_entries("/proc/self/fd"); }},
+    Gauge{"threads", 1, [] { return count_entries("/proc/self/task"); }},
+    Gauge{"bytes of heap", 64, heap_bytes},
+    Gauge{"bytes of mappings", 4096, memory_bytes},
+};
+
+void succeed(ncclResult_t result) { require(result == ncclSuccess, "{}", ncclGetLastError(nullptr)); }
+
+void run_collectives(Trial& trial) {
+  ncclUniqueId id{};
+  trial.doing("making a communicator");
+  succeed(ncclGetUniqueId(&id));
+  const std::string others = trial.swap({id.internal, sizeof id});
+  if (trial.rank() != 0) others.copy(id.internal, sizeof id);
+  ncclComm_t comm = nullptr;
+  trial.doing("making a communicator");
+  succeed(ncclCommInitRank(&comm, 2, id, trial.rank()));
+
+  trial.doing("running collectives");
+  for (const int count : {1, 1000, 300'000}) {
+    std::vector<int> values(count);
+    std::vector<int> gathered(2 * values.size());
+    std::iota(values.begin(), values.end(), trial.rank() * count);
+    succeed(ncclAllGather(values.data(), gathered.data(), count, ncclInt, comm, nullptr));
+    succeed(ncclAllReduce(values.data(), values.data(), count, ncclInt, ncclSum, comm, nullptr));
+    for (int i = 0; i < count; ++i) {
+      require(gathered[i] == i && gathered[count + i] == count + i && values[i] == count + 2 * i,
+              "element {} of {} is wrong", i, count);
+    }
+  }
+  trial.doing("destroying a communicator");
+  succeed(ncclCommDestroy(comm));
+}
+
+void run_job(Trial& trial) {
+  if (trial.library().find(',') != std::string::npos) {
+    return trial.cannot_try(fmt::format("{} cannot name a path with a comma", trial.suite().variable));
+  }
+  setenv(trial.suite().variable, trial.library().c_str(), 1);
+  setenv("NCCL_SHM_DISABLE", "1", 1);  // Net plugins get the traffic, and profilers its events.
+  unsetenv("NCCL_COMM_ID");
+  run_collectives(trial);
+  run_collectives(trial);
+  trial.exit();
+}
+
+}  // namespace
+
+void require_clean_teardown() {
+  if (const auto failure = plugin::take_teardown_failure()) throw Error(*failure);
+}
+
+// A pool or a cache grows now and then, and a leak in every round.
+void require_no_leak(Trial& trial, const std::function<void()>& cycle) {
+  constexpr int kRounds = 4;
+  constexpr int kCycles = 2;
+  std::array<int64_t, kGauges.size()> last{};
+  std::array<int64_t, kGauges.size()> least_growth;
+  least_growth.fill(INT64_MAX);
+  for (int round = 0; round <= kRounds; ++round) {
+    for (int i = 0; i < kCycles; ++i) cycle();
+    for (size_t i = 0; i < kGauges.size(); ++i) {
+      const int64_t now = kGauges[i].read();
+      if (round > 0) least_growth[i] = std::min(least_growth[i], (now - last[i]) / kCycles);
+      last[i] = now;
+    }
+  }
+  std::vector<std::string> leaks;
+  for (size_t i = 0; i < kGauges.size(); ++i) {
+    if (least_growth[i] >= kGauges[i].least_leak) {
+      leaks.push_back(fmt::format("{}: {}", kGauges[i].unit, least_growth[i]));
+    }
+  }
+  trial.doing("");
+  require(leaks.empty(), "each cycle leaves behind {}", fmt::join(leaks, ", "));
+}
+
+void on_threads(Trial& trial, const std::function<void(int)>& work) {
+  trial.doing("making calls on several threads");
+  std::array<std::jthread, kThreads> threads;
+  for (int i = 0; i < kThreads; ++i) {
+    threads[i] = std::jthread([&, i] { trial.attempt([&] { work(i); }); });
+  }
+}
+
+Rule job_rule(std::string_view needs) {
+  return {"job",   kWeft,
+          needs,   kTwoProcesses | kInWeft,
+          run_job, "Two communicators in a row give right results, and the processes exit cleanly"};
+}
+
+}  // namespace weft::cli::conformance

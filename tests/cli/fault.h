@@ -1,0 +1,10 @@
+/* Tells the faulty plugins how to misbehave. */
+#pragma once
+
+#include <stdlib.h>
+#include <string.h>
+
+static inline int has_fault(const char* name) {
+  const char* fault = getenv("FAULT");
+  return fault != NULL && strcmp(fault, name) == 0;
+}

@@ -18,6 +18,7 @@ pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 add_subdirectory(sdk)
 add_subdirectory(core)
 add_subdirectory(net-plugins/socket)
+add_subdirectory(env-plugins)
 add_subdirectory(sdk/cli)
 
 if(WEFT_BUILD_TESTS)

@@ -3,6 +3,8 @@
 #include <thread>
 
 #include "api/group.h"
+#include "base/log.h"
+#include "plugin/env.h"
 
 using namespace weft;
 using namespace weft::api;
@@ -30,9 +32,21 @@ void watch_exit_status() {
   });
 }
 
+// If an env plugin has failed, that is why there is no id: it fails ncclGetUniqueId, and may hold
+// NCCL_COMM_ID.
+bootstrap::JobId job_of(const ncclUniqueId& id) {
+  try {
+    return bootstrap::JobId::decode(id);
+  } catch (const Error&) {
+    plugin::open_env();
+    throw;
+  }
+}
+
 // The handle is written at once, so that another thread can abort the init.
 Joining begin_init(ncclComm_t* handle, const bootstrap::JobId& id, int ranks, int rank, comm::Config config) {
   watch_exit_status();
+  log::announce_version(rank);
   Comms::Ref comm = Comms::add(std::make_unique<comm::Communicator>(id, ranks, rank, std::move(config)));
   std::atomic_ref(*handle).store(reinterpret_cast<ncclComm_t>(comm.handle()), std::memory_order_release);
   return {std::move(comm), handle};
@@ -53,6 +67,8 @@ void release(Comms::Ref comm) {
 ncclResult_t ncclGetUniqueId(ncclUniqueId* uniqueId) {
   return c_boundary([&] {
     non_null(uniqueId, "uniqueId");
+    plugin::refresh_settings();
+    plugin::open_env();
     *uniqueId = bootstrap::JobId::make().encode();
   });
 }
@@ -64,8 +80,9 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId c
     check_size(nranks, "nranks");
     if (rank < 0 || rank >= nranks)
       fail(ncclInvalidArgument, "rank {} is outside 0 to {}, for nranks {}", rank, nranks - 1, nranks);
+    plugin::refresh_settings();
     comm::Config settings = comm::Config::read(config);
-    return submit(begin_init(comm, bootstrap::JobId::decode(commId), nranks, rank, std::move(settings)));
+    return submit(begin_init(comm, job_of(commId), nranks, rank, std::move(settings)));
   });
 }
 
@@ -81,6 +98,8 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comm, int ndev, const int* devlist) {
       if (devlist[i] < 0) fail(ncclInvalidArgument, "devlist[{}] is {}", i, devlist[i]);
     }
     std::fill_n(comm, ndev, nullptr);
+    plugin::refresh_settings();
+    plugin::open_env();
     const comm::Config config = comm::Config::read(nullptr);
     const auto id = bootstrap::JobId::host_at(bootstrap::SocketAddress::loopback());
     std::vector<Joining> joining;

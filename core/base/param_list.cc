@@ -51,19 +51,22 @@ const Param* find_param(std::string_view name) {
 }
 
 void warn_if_unknown(std::string_view name, std::string_view origin) {
-  if (!name.starts_with("WEFT_") || find_param(name) != nullptr) return;
+  const auto in_any_case = [&](const Param* param) { return same_word(param->name(), name); };
+  const bool meant_for_us =
+      name.starts_with("WEFT_") || std::any_of(std::begin(kAllParams), std::end(kAllParams), in_any_case);
+  if (!meant_for_us || find_param(name) != nullptr) return;
   log::warn("{} is no setting of Weft's; the nearest is {} (set by {})", name, nearest_param(name).name(),
             origin);
 }
 
 std::string param_table() {
-  constexpr const char* kRow = "{:<38} {:<20} {}\n";
+  constexpr const char* kRow = "\n{:<38} {:<20} {}";
   std::string table = fmt::format(kRow, "NAME", "VALUE", "ORIGIN");
   for (const Param* param : kAllParams) {
     const Param::Reading reading = param->read();
     table += fmt::format(kRow, param->name(), reading.text, reading.origin);
   }
-  return table;
+  return table.substr(1);
 }
 
 }  // namespace weft

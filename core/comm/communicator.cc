@@ -4,6 +4,7 @@
 #include "base/machine.h"
 #include "base/params.h"
 #include "base/thread.h"
+#include "plugin/env.h"
 
 namespace weft::comm {
 
@@ -34,6 +35,7 @@ Communicator::Communicator(const bootstrap::JobId& id, int ranks, int rank, Conf
 }
 
 void Communicator::prepare(const bootstrap::JobId& id) {
+  plugin::open_env();
   tuning_.emplace(ranks_);
   const bool net_is_named =
       config_.net_name || !same_word(params::kNetPlugin.text().value_or("none"), "none");

@@ -2,7 +2,7 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
 add_executable(weft_cli
-  main.cc info.cc new.cc
+  main.cc config.cc info.cc new.cc
   bench/bench.cc bench/collective.cc bench/measure.cc bench/membership.cc bench/pattern.cc bench/plan.cc
   bench/report.cc
   check/check.cc check/common_rules.cc check/net_rules.cc check/net_speed.cc check/net_trial.cc check/referee.cc
@@ -19,4 +19,4 @@ add_dependencies(weft_cli nccl-net-socket)
 install(TARGETS weft_cli RUNTIME DESTINATION bin)
 
 # Optimizing the parser and the JSON writer would only lengthen the build.
-set_source_files_properties(main.cc bench/report.cc check/report.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(main.cc config.cc bench/report.cc check/report.cc PROPERTIES COMPILE_OPTIONS -O0)

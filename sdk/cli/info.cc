@@ -3,6 +3,7 @@
 #include "base/machine.h"
 #include "host/kernels/fold.h"
 #include "output.h"
+#include "plugin/env.h"
 #include "plugin/net.h"
 
 namespace weft::cli {
@@ -18,6 +19,7 @@ void print_net(const plugin::Finding& net) {
 }  // namespace
 
 void print_info() {
+  plugin::refresh_settings();
   print_line("Version:          {} (NCCL API {}.{}.{})", WEFT_VERSION, NCCL_MAJOR, NCCL_MINOR, NCCL_PATCH);
   print_line("Processor target: {}", host::kernel_target());
   print_line("Usable cores:     {}", usable_cores(this_placement()));

@@ -5,9 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "base/log.h"
 #include "bench/bench.h"
 #include "bench/plan.h"
 #include "check/check.h"
+#include "config.h"
 #include "info.h"
 #include "new.h"
 #include "output.h"
@@ -110,6 +112,13 @@ CLI::App* add_new(CLI::App& app, std::string& kind, std::string& name) {
   return command;
 }
 
+CLI::App* add_config(CLI::App& app, ConfigOptions& options) {
+  CLI::App* config = app.add_subcommand("config", "Show each setting's value and where it comes from");
+  CLI::Option* json = config->add_flag("--json", options.json, "Print JSON, with defaults and help");
+  config->add_flag("--markdown", options.markdown, "Print the reference table")->excludes(json);
+  return config;
+}
+
 int execute(int argc, char** argv) {
   const std::vector<std::string> arguments(argv, argv + argc);
   const size_t program = find_program(arguments);
@@ -118,6 +127,7 @@ int execute(int argc, char** argv) {
   CheckOptions check_options;
   std::string new_kind;
   std::string new_name;
+  ConfigOptions config_options;
 
   CLI::App app("Weft: collective communication with the NCCL API", "weft");
   app.set_version_flag("--version", "weft " WEFT_VERSION);
@@ -126,6 +136,7 @@ int execute(int argc, char** argv) {
   const CLI::App* bench_command = add_bench(app, bench_options);
   const CLI::App* check_command = add_check(app, check_options);
   const CLI::App* new_command = add_new(app, new_kind, new_name);
+  const CLI::App* config_command = add_config(app, config_options);
   const CLI::App* info_command = app.add_subcommand("info", "Show the processor target, devices and plugins");
   try {
     app.parse(static_cast<int>(program), argv);
@@ -145,6 +156,10 @@ int execute(int argc, char** argv) {
     write_plugin_project(new_kind, new_name);
     return EXIT_SUCCESS;
   }
+  if (config_command->parsed()) {
+    print_config(config_options);
+    return EXIT_SUCCESS;
+  }
   if (info_command->parsed()) {
     print_info();
     return EXIT_SUCCESS;
@@ -157,6 +172,7 @@ int execute(int argc, char** argv) {
 }  // namespace weft::cli
 
 int main(int argc, char** argv) {
+  weft::log::avoid_standard_output();
   try {
     return weft::cli::execute(argc, argv);
   } catch (...) {

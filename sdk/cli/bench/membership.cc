@@ -53,6 +53,13 @@ std::string variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
+// Asks the library, which also sees the settings files and the env plugin.
+bool is_set(const Param& param) {
+  const char* value = nullptr;
+  int length = 0;
+  return ncclParamGetParameter(param.name(), &value, &length) == ncclSuccess && length > 0;
+}
+
 std::optional<int> number(const char* name) {
   const std::string text = variable(name);
   if (text.empty()) return std::nullopt;
@@ -131,7 +138,7 @@ std::optional<Membership> find_membership() {
 }
 
 void arrange_rendezvous(const Membership& job) {
-  if (params::kCommId.text() || job.ranks == 1) return;
+  if (job.ranks == 1 || is_set(params::kCommId)) return;
   const std::string host = rendezvous_host(job);
   const std::string identity = job_identity(*job.launcher);
   if (host.empty() || identity.empty()) {
@@ -149,7 +156,7 @@ void arrange_rendezvous(const Membership& job) {
   sodium_bin2hex(secret.data(), secret.size(), digest.data(), digest.size());
   const int port = kFirstPort + (digest[0] << 8 | digest[1]) % kPorts;
   setenv(params::kCommId.name(), fmt::format("{}:{}", host, port).c_str(), 1);
-  if (!params::kJobSecret.text()) setenv(params::kJobSecret.name(), secret.data(), 1);
+  if (!is_set(params::kJobSecret)) setenv(params::kJobSecret.name(), secret.data(), 1);
 }
 
 }  // namespace weft::cli

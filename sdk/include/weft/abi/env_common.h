@@ -12,9 +12,11 @@
  * Members are only ever appended, and a host reads those that lie within `size`. Any of them may be null. */
 typedef struct {
   size_t size; /* sizeof(weftEnvExtension_t) */
-  /* Where getEnv's value for the name comes from, such as "/etc/nccl.conf:3". Null if the plugin passed on
-   * what the environment held. The rules for getEnv's threads and results apply. */
+  /* Where the value that getEnv last gave for the name came from, such as "/etc/nccl.conf:3". Null if there
+   * is nothing to tell, as for a value from the environment. getEnv's rules for threads and results apply. */
   const char* (*getOrigin)(const char* name);
+  /* The names that the plugin itself sets, from index 0 until null, so that misspelt ones can be reported. */
+  const char* (*getName)(size_t index);
 } weftEnvExtension_t;
 /* NOLINTEND(modernize-*) */
 

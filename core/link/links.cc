@@ -108,13 +108,14 @@ std::unique_ptr<ShmLink> Links::make_shm_link(LinkKey key, std::shared_ptr<const
   }
   ShmLink::Peer peer{describe(key.peer), known.outbox, known.doorbell,
                      [this, key](uint64_t region) { return regions_.find_peers(key.peer, region); }};
-  log::info(NCCL_SHM, "rank {} links to {} through shared memory", rank_, peer.name);
+  log::info(NCCL_INIT | NCCL_SHM, "rank {} links to {} through shared memory", rank_, peer.name);
   return std::make_unique<ShmLink>(std::move(memory), message_bytes_, rank_ < key.peer ? 0 : 1,
                                    std::move(peer));
 }
 
 void Links::fall_back(LinkKey key, const Error& reason) {
-  log::info(NCCL_SHM, "rank {} cannot share memory with {}: {}", rank_, describe(key.peer), reason.what());
+  log::info(NCCL_INIT | NCCL_SHM, "rank {} cannot share memory with {}: {}", rank_, describe(key.peer),
+            reason.what());
   net_route(key.peer).begin(key);
 }
 

@@ -100,7 +100,7 @@ void NetRoute::begin(LinkKey key) {
   if (setups_.contains(key)) return;
   if (!service_) service_ = ServiceThread::acquire();
   const std::string peer = mesh_.describe(key.peer);
-  log::info(NCCL_NET, "rank {} links to {} through {}", rank_, peer, net_->name());
+  log::info(NCCL_INIT | NCCL_NET, "rank {} links to {} through {}", rank_, peer, net_->name());
   auto setup = std::make_shared<Setup>(
       Setup{key, std::make_unique<NetLink>(net_, message_bytes_, rank_, key.peer, peer), this});
   setups_.emplace(key, setup);

@@ -90,7 +90,7 @@ void note_passed_over(const std::vector<Attempt>& attempts, const NetRequest& re
   for (const Attempt& attempt : attempts) {
     const Finding& finding = attempt.finding;
     if (attempt.other_name || (request.name && finding.origin == Origin::implicit)) {
-      log::info(NCCL_NET, "passing over net plugin {}: {}", finding.library, finding.problem);
+      log::info(NCCL_INIT | NCCL_NET, "passing over net plugin {}: {}", finding.library, finding.problem);
     } else {
       pass_over(kNetKind, finding);
     }
@@ -109,7 +109,7 @@ std::unique_ptr<Net> open_net(const NetRequest& request) {
     Attempt attempt = try_candidate(candidate, request);
     if (attempt.net) {
       note_passed_over(failed, request);
-      log::info(NCCL_NET, "using net plugin {} (ABI v{}) from {}", attempt.finding.name,
+      log::info(NCCL_INIT | NCCL_NET, "using net plugin {} (ABI v{}) from {}", attempt.finding.name,
                 attempt.finding.table->version, attempt.finding.library);
       return std::move(attempt.net);
     }

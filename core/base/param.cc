@@ -142,7 +142,7 @@ std::optional<Assignment> Param::assignment() const {
   auto& cache = per_process<Cache>();
   const std::lock_guard lock(cache.mutex);
   Cache::Entry& entry = cache.entries[name_];
-  if (entry.valid && is_cached(name_)) return entry.assignment;
+  if (is_cached(name_) && entry.valid) return entry.assignment;
 
   std::optional<Assignment> now = trimmed(source(name_));
   const bool is_news = now && !(entry.assignment && entry.assignment->text == now->text);

@@ -39,8 +39,8 @@ const std::vector<int64_t>& targets() {
     std::set<std::string> names;
     hwy::SetSupportedTargetsForTest(0);
     for (int64_t rest = hwy::SupportedTargets(); rest != 0; rest &= rest - 1) {
-      hwy::SetSupportedTargetsForTest(rest & -rest);
-      if (names.insert(kernel_target()).second) found.push_back(rest & -rest);
+      hwy::SetSupportedTargetsForTest(rest);  // The best of these may be one that Weft is not built for.
+      if (names.insert(kernel_target()).second) found.push_back(rest);
     }
     return found;
   }();

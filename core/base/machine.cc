@@ -179,6 +179,6 @@ void prefer_numa_nodes(std::span<std::byte> pages, int node, int other_node) {
           mask.data(), long{kMostNodes + 1}, 0L);
 }
 
-size_t last_level_cache_bytes() { return per_process<Topology>().last_level_cache_bytes(sched_getcpu()); }
+Caches these_caches() { return per_process<Topology>().caches(sched_getcpu()); }
 
 }  // namespace weft

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "base/topology.h"
+
 namespace weft {
 
 // Where a rank runs. Ranks exchange these at init.
@@ -33,8 +35,8 @@ std::vector<bool> crowded_ranks(std::span<const Placement> ranks);
 // say, and a refusal by the kernel is no error. `pages` must start on a page boundary.
 void prefer_numa_nodes(std::span<std::byte> pages, int node, int other_node);
 
-// Bytes in the largest cache that the calling thread's processor uses; 0 if unknown. The first call in a
-// process loads the topology, which takes milliseconds and about 1.5 MiB: ask only once the answer matters.
-size_t last_level_cache_bytes();
+// Those of the calling thread's processor. The first call in a process loads the topology, which takes
+// milliseconds and about 1.5 MiB: ask only once the answer matters.
+Caches these_caches();
 
 }  // namespace weft

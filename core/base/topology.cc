@@ -16,12 +16,14 @@ int nearest_node(hwloc_obj_t processor) {
   return -1;
 }
 
-size_t largest_cache(hwloc_obj_t processor) {
-  size_t bytes = 0;
+Caches caches_above(hwloc_obj_t processor) {
+  Caches caches;
   for (hwloc_obj_t above = processor; above != nullptr; above = above->parent) {
-    if (hwloc_obj_type_is_dcache(above->type) != 0) bytes = std::max<size_t>(bytes, above->attr->cache.size);
+    if (hwloc_obj_type_is_dcache(above->type) == 0) continue;
+    if (above->type == HWLOC_OBJ_L2CACHE) caches.second_level = above->attr->cache.size;
+    caches.last_level = std::max<size_t>(caches.last_level, above->attr->cache.size);
   }
-  return bytes;
+  return caches;
 }
 
 }  // namespace
@@ -44,7 +46,7 @@ Topology::Topology(const char* description) {
   for (hwloc_obj_t cpu = nullptr;
        (cpu = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_PU, cpu)) != nullptr;) {
     if (cpu->os_index >= processors_.size()) processors_.resize(cpu->os_index + 1);
-    processors_[cpu->os_index] = {nearest_node(cpu), largest_cache(cpu)};
+    processors_[cpu->os_index] = {nearest_node(cpu), caches_above(cpu)};
   }
 }
 

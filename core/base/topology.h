@@ -6,7 +6,13 @@
 
 namespace weft {
 
-// The NUMA node and the cache of each processor, by the kernel's numbers.
+// In bytes; 0 if unknown.
+struct Caches {
+  size_t second_level = 0;
+  size_t last_level = 0;
+};
+
+// The NUMA node and the caches of each processor, by the kernel's numbers.
 class Topology {
  public:
   // This machine's, or an empty one if hwloc cannot tell. hwloc opens every plugin that is installed for it,
@@ -19,12 +25,12 @@ class Topology {
   // -1 unless one node holds them all.
   int common_node(std::span<const int> cpus) const;
 
-  size_t last_level_cache_bytes(int cpu) const { return processor(cpu).cache_bytes; }
+  Caches caches(int cpu) const { return processor(cpu).caches; }
 
  private:
   struct Processor {
     int node = -1;
-    size_t cache_bytes = 0;
+    Caches caches;
   };
 
   Processor processor(int cpu) const {

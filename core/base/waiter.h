@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/doorbell.h"
+#include "base/processor.h"
 
 namespace weft {
 
@@ -41,14 +42,6 @@ class Waiter {
 
  private:
   static constexpr unsigned kSpinsPerClockRead = 64;
-
-  static void relax() {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    asm volatile("yield");
-#endif
-  }
 
   void pause_longer(Wake wake);
 

@@ -10,7 +10,12 @@
 namespace weft::comm {
 namespace {
 
-constexpr size_t kUsualCacheBytes = 32 << 20;
+// An output larger than this is written past the caches.
+size_t streaming_bytes(Caches caches, int ranks_here) {
+  constexpr size_t kUsualLastLevel = 32 << 20;
+  if (shared_cache_is_slow() && caches.second_level > 0) return caches.second_level;
+  return (caches.last_level > 0 ? caches.last_level : kUsualLastLevel) / 2 / ranks_here;
+}
 
 }  // namespace
 
@@ -21,9 +26,7 @@ Tuning::Tuning(int ranks)
       deterministic_(params::kDeterministic.get()),
       reads_in_place_(!params::kP2pDisable.get()),
       allowed_(params::kAlgorithm.text().value_or("")),
-      cache_bytes_(ranks > 1 ? last_level_cache_bytes() : 0) {
-  if (cache_bytes_ == 0) cache_bytes_ = kUsualCacheBytes;
-}
+      caches_(ranks > 1 ? these_caches() : Caches()) {}
 
 std::string Tuning::terms() const {
   return fmt::format("NCCL_BUFFSIZE={} WEFT_DETERMINISTIC={:d}",
@@ -71,7 +74,7 @@ host::Engine::Options Tuning::engine_options(const bootstrap::Roster& roster, in
   options.spin = std::chrono::microseconds(
       spin_microseconds_.value_or(crowded[rank] ? 0 : params::kSpinMicroseconds.fallback()));
   options.timeout = std::chrono::seconds(timeout_seconds_);
-  options.streaming_bytes = cache_bytes_ / 2 / ranks_on[roster[rank].placement.host];
+  options.streaming_bytes = streaming_bytes(caches_, ranks_on[roster[rank].placement.host]);
   return options;
 }
 

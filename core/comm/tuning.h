@@ -29,7 +29,7 @@ class Tuning {
   bool deterministic_;
   bool reads_in_place_;
   schedule::AlgorithmFilter allowed_;
-  size_t cache_bytes_;
+  Caches caches_;
 };
 
 }  // namespace weft::comm

@@ -32,17 +32,20 @@ HWY_INLINE void copy_line(std::byte* to, const std::byte* from) {
 
 // Calls `line(offset)` for each whole cache line of `out`, and `edge(offset, bytes)` for what lies around
 // them.
-template <typename Line, typename Edge>
+template <bool kStreamed, typename Line, typename Edge>
 HWY_INLINE void by_lines(const std::byte* out, size_t bytes, Line line, Edge edge) {
   size_t offset = std::min(bytes, -reinterpret_cast<uintptr_t>(out) % kCacheLine);
   if (offset > 0) edge(0, offset);
-  offset = in_two_streams<kCacheLine>(offset, bytes, line);
+  offset = in_two_streams<kCacheLine>(offset, bytes, [&](size_t at) HWY_ATTR {
+    if constexpr (!kStreamed) prefetch_ahead_of_stores(out + at, bytes - at, kCacheLine);
+    line(at);
+  });
   if (offset < bytes) edge(offset, bytes - offset);
 }
 
 template <bool kStreamed>
 HWY_INLINE void copy_lines(std::byte* to, const std::byte* from, size_t bytes) {
-  by_lines(
+  by_lines<kStreamed>(
       to, bytes, [&](size_t at) HWY_ATTR { copy_line<kStreamed>(to + at, from + at); },
       [&](size_t at, size_t edge) { std::memcpy(to + at, from + at, edge); });
 }
@@ -53,7 +56,7 @@ void copy_any(std::byte* to, const std::byte* from, size_t bytes, Store store) {
 
 template <bool kStreamed>
 HWY_INLINE void exchange_lines(std::byte* out, std::byte* slot, const std::byte* in, size_t bytes) {
-  by_lines(
+  by_lines<kStreamed>(
       out, bytes,
       [&](size_t at) HWY_ATTR {
         copy_line<kStreamed>(out + at, slot + at);

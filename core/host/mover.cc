@@ -196,10 +196,19 @@ void Mover::fold_by_tiles(const Task& task, Fold fold, const Writes& writes) {
   refill(all_bytes, SIZE_MAX);
 }
 
+inline bool Mover::is_one_way(const Outbound& out, size_t bytes) {
+  return bytes >= SlotWriter::kSmallest && !out.loan && out.link->traffic() == link::Traffic::one_way;
+}
+
+// While the peer reads, the sender has time to take back the slot that the next call will fill.
+inline void Mover::prefetch_next_room(const Outbound& out, size_t bytes) {
+  if (is_one_way(out, bytes) && slot_writers_[out.peer].wants_prefetch(bytes)) out.link->prefetch_room(bytes);
+}
+
 [[gnu::always_inline]] inline void Mover::forward(std::span<const std::byte> data, const Writes& writes) {
   for (const Outbound& out : outbound_) {
     if (out.room == nullptr) continue;
-    if (data.size() >= SlotWriter::kSmallest && !out.loan && out.link->traffic() == link::Traffic::one_way) {
+    if (is_one_way(out, data.size())) {
       slot_writers_[out.peer].write(out.room, data);
     } else {
       copy_unless_same(out.room, data.data(), data.size());
@@ -288,6 +297,8 @@ Mover::Outcome Mover::run(const Task& task, const Step& step, const Refill* refi
   for (const Inbound& in : inbound_) in.link->consume();
   for (const Outbound& out : outbound_) send(task, step, out, local);
   if (uses_outbox_) links_.advance_outbox();
+  if (bytes == task.id.bytes && outbound_.size() == 1 && !options_.crowded)
+    prefetch_next_room(outbound_[0], bytes);
   if (writes.refill_room == nullptr) return Outcome::done;
   send(refill->task, refill->step, {inbound_[0].link, inbound_[0].peer, writes.refill_room},
        writes.refill_data);

@@ -95,6 +95,8 @@ class Mover {
   void reserve_refill(const Refill& refill, Writes& writes);
   void fold(const Task& task, const schedule::Step& step, const Writes& writes);
   void fold_by_tiles(const Task& task, Fold fold, const Writes& writes);
+  static bool is_one_way(const Outbound& out, size_t bytes);
+  void prefetch_next_room(const Outbound& out, size_t bytes);
   void forward(std::span<const std::byte> data, const Writes& writes);
   void send(const Task& task, const schedule::Step& step, const Outbound& out,
             std::span<const std::byte> local);

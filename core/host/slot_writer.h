@@ -19,6 +19,9 @@ class SlotWriter {
   // The data is ready to be published on return.
   void write(std::byte* slot, std::span<const std::byte> data);
 
+  // Whether the next write of this size would gain from a slot that is in this core's cache already.
+  bool wants_prefetch(size_t bytes) const;
+
  private:
   // The lower of the last two timings, so that one interruption changes nothing.
   struct Cost {
@@ -28,7 +31,12 @@ class SlotWriter {
   struct SizeClass {
     Cost cached, streamed;
     uint32_t writes = 0;
+
+    bool is_timed() const;
+    bool streams() const;
   };
+
+  size_t class_of(size_t bytes) const;
 
   std::array<SizeClass, 6> classes_;  // By powers of two.
 };

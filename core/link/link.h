@@ -70,6 +70,9 @@ class Link {
   // cache. Null if that cannot be. Consume before posting.
   virtual std::byte* claim_peeked() { return nullptr; }
 
+  // Starts to bring the room for a next message of this size into this core's cache.
+  virtual void prefetch_room(size_t /*bytes*/) {}
+
   virtual Traffic traffic() const { return Traffic::unknown; }
 
   virtual bool takes_loans() const { return false; }

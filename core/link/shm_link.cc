@@ -4,13 +4,11 @@
 #include <cstring>
 
 #include "base/error.h"
-
 #include "base/machine.h"
 
 namespace weft::link {
 namespace {
 
-constexpr size_t kLine = 64;
 constexpr size_t kPage = 4096;
 constexpr size_t kCellBytes = 512;
 constexpr size_t kCellHeaderBytes = 32;
@@ -55,9 +53,10 @@ struct ShmLink::Cell {
 
 // Each group has a pair of lines to itself, since processors fetch lines in pairs.
 struct ShmLink::Side {
-  alignas(2 * kLine) std::atomic<uint64_t> returns;  // A home token's bit flips each time it is handed back.
-  alignas(2 * kLine) std::atomic<uint64_t> loans_read;
-  alignas(2 * kLine) std::atomic<bool> asleep;
+  alignas(2 *
+          kCacheLine) std::atomic<uint64_t> returns;  // A home token's bit flips each time it is handed back.
+  alignas(2 * kCacheLine) std::atomic<uint64_t> loans_read;
+  alignas(2 * kCacheLine) std::atomic<bool> asleep;
   std::atomic<bool> abandoned;
 };
 
@@ -126,8 +125,14 @@ std::byte* ShmLink::claim_peeked() {
   return slot(claimed_);
 }
 
-bool ShmLink::post(const Header& header, size_t /*bytes*/) {
+void ShmLink::prefetch_room(size_t bytes) {
+  if (owns(kSlots.all())) prefetch_to_write(slot(kSlots.pick(owned_)), bytes);
+}
+
+bool ShmLink::post(const Header& header, size_t bytes) {
   if (claimed_ != kInCell) owned_ &= ~bit(claimed_);
+  last_cell_bytes_ = kCellHeaderBytes + (claimed_ == kInCell ? bytes : 0);
+  just_posted_ = bytes > kCacheLine - kCellHeaderBytes;
   publish(header, claimed_);
   return true;
 }
@@ -170,11 +175,13 @@ Waiter::Wake ShmLink::ask_to_be_woken() {
 
 Incoming ShmLink::peek(size_t bytes) {
   if (peeked_.header != nullptr) return peeked_;
+  // A peer in step with us is writing its message now, and each line that we look at it must take back.
+  if (std::exchange(just_posted_, false)) relax();
   const Cell& cell = shared_->cells[receive_cell_];
   const uint64_t stamp = cell.stamp.load(std::memory_order_acquire);
   // Polling all of a small message's lines brings them with the stamp, as a flag in each line would.
   if (bytes <= kCellPayloadBytes) {
-    for (size_t line = kLine; line < kCellHeaderBytes + bytes; line += kLine) {
+    for (size_t line = kCacheLine; line < kCellHeaderBytes + bytes; line += kCacheLine) {
       __builtin_prefetch(reinterpret_cast<const std::byte*>(&cell) + line);
     }
   }
@@ -229,6 +236,9 @@ void ShmLink::consume() {
     ours_->returns.store(returns_made_ ^= tokens & ~kFloaters, std::memory_order_release);
   receive_cell_ = peeked_next_;
   receive_stamp_ += kStampStep;
+  // In an exchange, the next message is most likely like the last, and nobody is looking for it yet.
+  prefetch_to_write(reinterpret_cast<const std::byte*>(&shared_->cells[send_cell_]),
+                    std::exchange(last_cell_bytes_, 0));
   peeked_ = {};
   peeked_payload_ = kInCell;
   wake_peer();

@@ -49,6 +49,7 @@ class ShmLink final : public Link {
   bool settle() override;
   Waiter::Wake ask_to_be_woken() override;
   std::byte* claim_peeked() override;
+  void prefetch_room(size_t bytes) override;
   Traffic traffic() const override {
     return unanswered_ < kOneWayAfter ? Traffic::exchange : Traffic::one_way;
   }
@@ -90,6 +91,8 @@ class ShmLink final : public Link {
   uint8_t receive_cell_;
   uint8_t claimed_ = kInCell;
   uint8_t last_read_slot_ = 0;
+  uint16_t last_cell_bytes_ = 0;  // Written to the latest cell, with its header.
+  bool just_posted_ = false;
   uint64_t unanswered_ = 0;  // Slots and loans sent since one was last received.
 
   Incoming peeked_;

@@ -83,7 +83,7 @@ Work work(const Fabric& fabric, const Shape& shape) {
 // Where data flows one way, a receiver can start on one slice while the sender writes the next.
 size_t slice_bytes(const Fabric& fabric, const Demand& demand) {
   constexpr size_t kSlicesToOverlap = 8;
-  constexpr size_t kSmallestSlice = 16 << 10;
+  constexpr size_t kSmallestSlice = 32 << 10;
   const bool one_way = demand.collective == Collective::broadcast || demand.collective == Collective::reduce;
   if (!one_way || fabric.crowded || fabric.networked) return fabric.message_bytes;
   const size_t wanted = std::bit_floor(demand.count * demand.element_bytes / kSlicesToOverlap);

@@ -16,7 +16,7 @@ constexpr int ceil_log2(int n) { return floor_log2(2 * n - 1); }
 constexpr Step all_reduce(const Shape& shape, int rank, Index at) {
   const int stages = floor_log2(shape.ranks);
   const auto doubling = static_cast<int>(std::bit_floor(static_cast<unsigned>(shape.ranks)));
-  const auto [offset, count] = piece(shape.count, shape.slice, at.round);
+  const auto [offset, count] = piece_of_round(shape.count, shape.slice, at.round);
   const bool last = at.phase == 2 * stages;
   if (rank >= doubling) {
     const Peers partner = only(rank - doubling);
@@ -65,7 +65,7 @@ constexpr BruckStage bruck_stage(int ranks, int stage) {
 
 constexpr Step all_gather(const Shape& shape, int rank, Index at) {
   const int n = shape.ranks;
-  const auto [offset, count] = piece(shape.count, block_slice(shape), at.round);
+  const auto [offset, count] = piece_of_round(shape.count, block_slice(shape), at.round);
   Step step{.count = count, .result = Content::final};
   if (at.phase == 0) {
     step.source = input(offset);
@@ -89,7 +89,7 @@ constexpr Step all_gather(const Shape& shape, int rank, Index at) {
 
 constexpr Step reduce_scatter(const Shape& shape, int rank, Index at) {
   const int n = shape.ranks;
-  const auto [offset, count] = piece(shape.count, block_slice(shape), at.round);
+  const auto [offset, count] = piece_of_round(shape.count, block_slice(shape), at.round);
   Step step{.count = count, .result = Content::partial};
   if (at.phase < n) {
     step.source = input(wrap(rank + at.phase, n) * shape.count + offset);

@@ -38,7 +38,7 @@ constexpr Step all_to_all(const Shape& shape, int rank, Index at) {
   const UnevenBlock block =
       shape.uneven != nullptr ? shape.uneven[peer]
                               : UnevenBlock{shape.count, peer * shape.count, shape.count, peer * shape.count};
-  const Range part = piece(sending ? block.send_count : block.recv_count, shape.slice, at.round);
+  const Range part = piece_of_round(sending ? block.send_count : block.recv_count, shape.slice, at.round);
   // An empty block still gets one message, which shows a peer that expected more.
   if (part.count == 0 && at.round > 0) return {};
   if (sending) return send(part, block.send_offset, only(peer));
@@ -47,7 +47,7 @@ constexpr Step all_to_all(const Shape& shape, int rank, Index at) {
 }
 
 constexpr Step transfer(const Shape& shape, Index at) {
-  const Range part = piece(shape.count, shape.slice, at.round);
+  const Range part = piece_of_round(shape.count, shape.slice, at.round);
   return shape.collective == Collective::send ? send(part, 0, only(shape.root))
                                               : receive(part, 0, shape.root);
 }
@@ -80,7 +80,7 @@ constexpr Extent extent(const Shape& shape, int rank) {
 constexpr Step step(const Shape& shape, int rank, Index at) {
   const int n = shape.ranks;
   const bool is_root = rank == shape.root;
-  const Range part = piece(shape.count, shape.slice, at.round);
+  const Range part = piece_of_round(shape.count, shape.slice, at.round);
   const auto block = [&](int owner) { return owner * shape.count; };
   const auto ahead = [&] { return wrap(rank + 1 + at.phase, n); };  // Ends at the rank itself.
   switch (shape.collective) {

@@ -44,7 +44,7 @@ constexpr Extent extent(const Shape& shape, int /*rank*/) {
 
 constexpr Step step(const Shape& shape, int rank, Index at) {
   const int n = shape.ranks;
-  const auto [offset, count] = piece(shape.count, shape.slice, at.round);
+  const auto [offset, count] = piece_of_round(shape.count, shape.slice, at.round);
   switch (shape.collective) {
     case Collective::broadcast:
       return visit(shape, rank, {wrap(rank - shape.root, n), 1, n}, count, offset, offset);

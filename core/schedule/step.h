@@ -168,14 +168,21 @@ constexpr Range piece(size_t count, size_t size, size_t i) {
   return {offset, smaller(size, count - offset)};
 }
 
-// A round of a two-shot or ring reduction covers one slice for each rank. The last round is shared out
+// The piece that a round moves. Rounds run from a buffer's end to its start: the caller has just written the
+// end, which is still in the cache, and will first read the start.
+constexpr Range piece_of_round(size_t count, size_t size, size_t round) {
+  const size_t rounds = pieces(count, size);
+  return piece(count, size, round < rounds ? rounds - 1 - round : round);
+}
+
+// A round of a two-shot or ring reduction covers one slice for each rank. A short round is shared out
 // evenly.
 constexpr size_t shared_out_rounds(const Shape& shape) {
   return pieces(shape.count, shape.slice * shape.ranks);
 }
 
 constexpr Range share_of(const Shape& shape, size_t round, int owner) {
-  const Range whole = piece(shape.count, shape.slice * shape.ranks, round);
+  const Range whole = piece_of_round(shape.count, shape.slice * shape.ranks, round);
   const Range share = piece(whole.count, pieces(whole.count, shape.grain * shape.ranks) * shape.grain, owner);
   return {whole.offset + share.offset, share.count};
 }

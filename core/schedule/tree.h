@@ -62,7 +62,7 @@ constexpr Extent extent(const Shape& shape, int rank) {
 
 constexpr Step step(const Shape& shape, int rank, Index at) {
   const Node self = node(shape, rank);
-  const auto part = [&](size_t i) { return piece(shape.count, shape.slice, i); };
+  const auto part = [&](size_t i) { return piece_of_round(shape.count, shape.slice, i); };
   if (shape.collective == Collective::broadcast) return down(self, part(at.round));
   if (shape.collective == Collective::reduce) return up(self, part(at.round), {});
   if (at.phase == 0) return up(self, part(at.round), self.children);

@@ -89,8 +89,8 @@ TEST(Topology, KnowsEachProcessorsNodeAndCache) {
   EXPECT_EQ(two_sockets.common_node(std::vector{7, 8}), -1);
   EXPECT_EQ(two_sockets.common_node(std::vector{16}), -1);
   EXPECT_EQ(two_sockets.common_node({}), -1);
-  EXPECT_EQ(two_sockets.last_level_cache_bytes(9), 32U << 20);
-  EXPECT_EQ(two_sockets.last_level_cache_bytes(-1), 0U);
+  EXPECT_EQ(two_sockets.caches(9).last_level, 32U << 20);
+  EXPECT_EQ(two_sockets.caches(-1).last_level, 0U);
 }
 
 TEST(Topology, AMemoryExpanderIsNobodysNode) {
@@ -151,7 +151,7 @@ TEST(Placement, FollowsTheCallingThreadAndLeavesItsBindingAlone) {
     cpu_set_t pinned{};
     CPU_SET(cpu, &pinned);
     ASSERT_EQ(sched_setaffinity(0, sizeof pinned, &pinned), 0);
-    EXPECT_EQ(last_level_cache_bytes(), Topology().last_level_cache_bytes(cpu));
+    EXPECT_EQ(these_caches().last_level, Topology().caches(cpu).last_level);
 
     std::vector<uint64_t> expected(cpu / 64);
     expected.push_back(uint64_t{1} << cpu % 64);

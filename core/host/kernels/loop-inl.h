@@ -169,8 +169,11 @@ HWY_NOINLINE void fold_bulk(const Fold& fold, size_t at, size_t end) {
       fold_block<Method>(copy, at, streamed);
     }
   } else {
-    at = in_two_streams<kBlockBytes<Method>>(
-        at, end, [&](size_t block) HWY_ATTR { fold_block<Method>(copy, block, streamed); });
+    at = in_two_streams<kBlockBytes<Method>>(at, end, [&](size_t block) HWY_ATTR {
+      if (!streamed && kBlockBytes<Method> >= kCacheLine)
+        prefetch_ahead_of_stores(copy.out + block, end - block, kBlockBytes<Method>);
+      fold_block<Method>(copy, block, streamed);
+    });
   }
   if (at != end) fold_edge<Method>(fold, at, end);
 }

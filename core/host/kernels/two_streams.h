@@ -2,9 +2,15 @@
 
 #include <cstddef>
 
+#include "base/processor.h"
+
 namespace weft::host {
 
-inline constexpr size_t kCacheLine = 64;
+// The processor looks too little ahead of stores by itself. `out` has `left` bytes to go.
+[[gnu::always_inline]] inline void prefetch_ahead_of_stores(const std::byte* out, size_t left, size_t block) {
+  constexpr size_t kDistance = 1024;
+  if (kDistance < left) prefetch_to_write(out + kDistance, block);
+}
 
 // Visits each whole block of [at, end) and returns where they end. A long range is walked from its start and
 // its middle by turns: the processor prefetches only so far along one stream, too little for another core's

@@ -15,6 +15,7 @@ struct TableState {
   std::optional<Error> refusal;  // Why the plugin is not to be started again.
   std::optional<std::string> first_name;  // Before any init, which may rename the table.
   bool started = false;                   // An init has succeeded.
+  int event_mask = 0;                     // A profiler keeps its address.
 };
 TableState& table_state(const void* table);
 

@@ -93,6 +93,11 @@ Finding examine(const Kind& kind, Origin origin, const Library& library) {
 
 }  // namespace
 
+std::string table_name(const Table& table) {
+  const char* name = *static_cast<const char* const*>(table.address);
+  return name != nullptr ? name : "(unnamed)";
+}
+
 std::vector<Table> exported_tables(const Kind& kind, const Library& library) {
   std::vector<Table> tables;
   for (int version = 1; version <= kHighestVersionLookedFor; ++version) {

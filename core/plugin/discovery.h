@@ -27,6 +27,9 @@ struct Table {
   const void* address;
 };
 
+// The name with which every table begins.
+std::string table_name(const Table& table);
+
 // Oldest first, those that Weft does not accept too.
 std::vector<Table> exported_tables(const Kind& kind, const Library& library);
 

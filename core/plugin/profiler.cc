@@ -1,0 +1,201 @@
+#include "plugin/profiler.h"
+
+#include <algorithm>
+#include <weft/detail/profiler_events.hpp>
+
+#include "base/params.h"
+#include "plugin/call.h"
+#include "plugin/profiler_abi.h"
+
+namespace weft::plugin {
+namespace {
+
+// Children come before their parents.
+constexpr int with_ancestors(int events) {
+  constexpr std::array<std::pair<int, int>, 6> kParents{{
+      {ncclProfileNetPlugin, ncclProfileProxyStep},
+      {ncclProfileProxyStep, ncclProfileProxyOp},
+      {ncclProfileProxyOp | ncclProfileKernelCh, ncclProfileColl | ncclProfileP2p},
+      {ncclProfileColl, ncclProfileCollApi | ncclProfileGroup},
+      {ncclProfileP2p, ncclProfileP2pApi | ncclProfileGroup},
+      {ncclProfileCollApi | ncclProfileP2pApi | ncclProfileKernelLaunch | ncclProfileGroup,
+       ncclProfileGroupApi},
+  }};
+  for (const auto& [children, parents] : kParents) events |= (events & children) != 0 ? parents : 0;
+  return events;
+}
+
+// What no version changes.
+class ProfilerBase : public Profiler {
+ public:
+  const std::string& name() const override { return name_; }
+
+  std::string failure() const override {
+    const std::lock_guard lock(state_.mutex);
+    return failure_;
+  }
+
+ protected:
+  ProfilerBase(const Table& table, ProfilerJob job)
+      : name_(table_name(table)), job_(std::move(job)), state_(table_state(table.address)) {}
+
+  template <typename Call>
+  void attempt(const char* slot, Call call) noexcept {
+    try {
+      check_call(name_, slot, call());
+    } catch (...) {
+      turn_off();
+    }
+  }
+
+  [[gnu::cold]] void turn_off() noexcept {
+    if (is_off_.exchange(true)) return;
+    try {
+      const std::lock_guard lock(state_.mutex);
+      failure_ = current_error().what();
+      log::warn("rank {} goes on without a profiler: {}", job_.rank, failure_);
+    } catch (const std::bad_alloc&) {  // It is off all the same.
+    }
+  }
+
+  std::string name_;
+  ProfilerJob job_;  // Plugins keep the address of its name.
+  TableState& state_;
+  void* context_ = nullptr;
+  std::atomic<bool> is_off_ = false;
+  std::string failure_;
+};
+
+template <typename Abi>
+class ProfilerAdapter final : public ProfilerBase {
+ public:
+  ProfilerAdapter(const Table& table, const ProfilerJob& job)
+      : ProfilerBase(table, job), plugin_(*static_cast<const typename Abi::Functions*>(table.address)) {
+    if (plugin_.init == nullptr || plugin_.startEvent == nullptr)
+      fail(ncclInvalidUsage, "plugin {}: {} is null", name_, plugin_.init == nullptr ? "init" : "startEvent");
+    const std::lock_guard lock(state_.mutex);
+    log::take_plugin_warning();  // An earlier warning is no reason for a later failure.
+    check_call(name_, "init", Abi::init(plugin_, &context_, &state_.event_mask, job_));
+  }
+  ProfilerAdapter(const ProfilerAdapter&) = delete;
+
+  // As in NCCL, a null context is not finalized: NVIDIA's inspector would crash.
+  ~ProfilerAdapter() override {
+    const std::lock_guard lock(state_.mutex);
+    if (context_ != nullptr && plugin_.finalize != nullptr)
+      attempt("finalize", [&] { return plugin_.finalize(context_); });
+  }
+
+  int wanted_events() const override {
+    constexpr int kKnown = 2 * Abi::kLastEvent - 1;
+    if (is_off_.load(std::memory_order_relaxed)) return 0;
+    return with_ancestors(std::atomic_ref(state_.event_mask).load(std::memory_order_relaxed) & kKnown) &
+           kKnown;
+  }
+
+  void* start(EventDescriptor& event) noexcept override {
+    using Descriptor = typename Abi::Descriptor;
+    if constexpr (detail::kIsPrefixOfNewest<Descriptor>) {
+      return start_as_is(reinterpret_cast<Descriptor*>(&event));
+    } else {
+      Descriptor early{};
+      detail::copy_early_event(event, early);
+      early.parentObj = event.parentObj;
+      if (event.type == ncclProfileColl) {
+        early.parentObj = event.coll.parentGroup;
+        Abi::complete(early.coll, job_);
+      } else if (event.type == ncclProfileP2p) {
+        early.parentObj = event.p2p.parentGroup;
+        Abi::complete(early.p2p, job_);
+      }
+      return start_as_is(&early);
+    }
+  }
+
+  void record(void* event, EventState state, StateArguments* arguments) noexcept override {
+    if (state > Abi::kLastState || plugin_.recordEventState == nullptr) return;
+    attempt("recordEventState",
+            [&] { return call_record(plugin_.recordEventState, event, state, arguments); });
+  }
+
+  void stop(void* event) noexcept override {
+    if (plugin_.stopEvent != nullptr) attempt("stopEvent", [&] { return plugin_.stopEvent(event); });
+  }
+
+ private:
+  void* start_as_is(typename Abi::Descriptor* descriptor) {
+    void* handle = nullptr;
+    attempt("startEvent", [&] { return plugin_.startEvent(context_, &handle, descriptor); });
+    return handle;
+  }
+
+  // Every version's arguments begin with the size of a transfer.
+  template <typename Arguments>
+  static ncclResult_t call_record(ncclResult_t (*function)(void*, EventState, Arguments*), void* event,
+                                  EventState state, StateArguments* arguments) {
+    static_assert(sizeof(Arguments) <= sizeof(StateArguments));
+    return function(event, state, reinterpret_cast<Arguments*>(arguments));
+  }
+
+  const typename Abi::Functions& plugin_;
+};
+
+template <int kVersion = kProfilerKind.newest>
+std::unique_ptr<Profiler> start_profiler(const Table& table, const ProfilerJob& job) {
+  if constexpr (kVersion > kProfilerKind.oldest) {
+    if (table.version < kVersion) return start_profiler<kVersion - 1>(table, job);
+  }
+  return std::make_unique<ProfilerAdapter<ProfilerAbi<kVersion>>>(table, job);
+}
+
+std::vector<Finding> discover_profilers(const Library* net) {
+  std::vector<Finding> findings = discover(kProfilerKind, params::kProfilerPlugin.text(), net);
+  std::vector<const void*> taken;
+  for (Finding& finding : findings) {
+    if (!finding.table) continue;
+    finding.name = table_name(*finding.table);
+    if (std::find(taken.begin(), taken.end(), finding.table->address) != taken.end()) {
+      finding.problem = "it is in the list already";
+    } else if (taken.size() == kMostProfilers) {
+      finding.problem = fmt::format("at most {} profilers run at once", kMostProfilers);
+    } else {
+      taken.push_back(finding.table->address);
+    }
+  }
+  return findings;
+}
+
+}  // namespace
+
+std::vector<Finding> find_profilers(const Library* net) {
+  std::vector<Finding> usable;
+  for (Finding& finding : discover_profilers(net)) {
+    if (finding.problem.empty()) {
+      usable.push_back(std::move(finding));
+    } else {
+      pass_over(kProfilerKind, finding);
+    }
+  }
+  return usable;
+}
+
+std::unique_ptr<Profiler> open_profiler(const Table& table, const ProfilerJob& job) {
+  std::unique_ptr<Profiler> profiler = start_profiler(table, job);
+  log::info(NCCL_INIT, "using profiler plugin {} from {} (ABI v{}), for the events {:#x}", profiler->name(),
+            table.library.path(), table.version, profiler->wanted_events());
+  return profiler;
+}
+
+std::vector<Finding> survey_profilers(const Library* net) {
+  std::vector<Finding> findings = discover_profilers(net);
+  for (Finding& finding : findings) {
+    try {
+      if (finding.problem.empty()) start_profiler(*finding.table, {});
+    } catch (const Error& error) {
+      finding.problem = error.what();
+    }
+  }
+  return findings;
+}
+
+}  // namespace weft::plugin

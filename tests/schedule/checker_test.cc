@@ -46,12 +46,12 @@ TEST(Checker, RejectsADoubledContribution) {
 
 TEST(Checker, RejectsWrongOffsets) {
   EXPECT_EQ(mutated(small(gather, one_shot), 0, 0, [](Step& s) { ++s.target.offset; }),
-            "rank 0, round 0, phase 0: output[9] holds input[0] of rank 1 instead of input[1] of rank 1");
+            "rank 0, round 0, phase 0: output[13] holds input[4] of rank 1 instead of input[5] of rank 1");
   EXPECT_EQ(mutated(small(reduce, ring), 2, 0, [](Step& s) { s.source.offset = 1; }),
-            "rank 2, round 0, phase 0: folds input[1] with input[0]");
+            "rank 2, round 0, phase 0: folds input[1] with input[4]");
   EXPECT_EQ(
       mutated(small(reduce, ring), 0, 0, [](Step& s) { s.target.offset = 0; }),
-      "rank 0, round 1, phase 0: output[0] holds the result of input[4] instead of the result of input[0]");
+      "rank 0, round 0, phase 0: output[0] holds the result of input[4] instead of the result of input[0]");
 }
 
 TEST(Checker, RejectsAnOffsetCutTo32Bits) {
@@ -59,14 +59,14 @@ TEST(Checker, RejectsAnOffsetCutTo32Bits) {
   shape.slice = size_t{1} << 31;
   shape.count = 3 * shape.slice;
   EXPECT_EQ(mutated(shape, 0, 0, [](Step& s) { s.source.offset = static_cast<uint32_t>(s.source.offset); }),
-            "rank 0, round 2, phase 0: output[4294967296] holds input[0] of rank 0 "
+            "rank 0, round 0, phase 0: output[4294967296] holds input[0] of rank 0 "
             "instead of input[4294967296] of rank 0");
 }
 
 TEST(Checker, RejectsAnUnfinishedOutput) {
   const auto one_round = [](const Shape& shape, int rank) { return Extent{1, extent(shape, rank).phases}; };
   EXPECT_EQ(check(on_every_rank(small(broadcast, tree)), {.extent = one_round}).reason,
-            "rank 0, at the end: output[4] holds nothing instead of input[4] of rank 0");
+            "rank 0, at the end: output[0] holds nothing instead of input[0] of rank 0");
 }
 
 TEST(Checker, RejectsAReadBeforeTheWrite) {
@@ -106,8 +106,8 @@ TEST(Checker, RejectsWhatBreaksOnlyInPlace) {
   EXPECT_EQ(check(call, {.step = folds_first}).reason, "");
   call[0].in_place = true;
   EXPECT_EQ(check(call, {.step = folds_first}).reason,
-            "rank 0, round 0, phase 1: reads input[0, +4) after it was overwritten in place");
-  EXPECT_EQ(mutated(in_place(small(reduce, ring)), 0, 0, [](Step& s) { ++s.target.offset; }),
+            "rank 0, round 0, phase 1: reads input[4, +4) after it was overwritten in place");
+  EXPECT_EQ(mutated(in_place(small(reduce, ring)), 0, 0, [](Step& s) { --s.target.offset; }),
             "rank 0, round 0, phase 0: its source and target overlap in part");
 }
 

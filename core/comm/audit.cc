@@ -15,17 +15,21 @@ const char* spelled(Farewell how) {
 
 }  // namespace
 
-void Audit::put_latest_call(Message& message) const {
+Audit::Calls Audit::latest_calls(uint64_t most) const {
   const uint64_t begun = engine_.history().recorded();
-  const auto latest = begun > 0 ? engine_.history().find(begun - 1) : std::nullopt;
-  message.put(latest.has_value());
-  if (latest) message.put(*latest);
+  Calls calls;
+  for (uint64_t sequence = begun - std::min(begun, most); sequence < begun; ++sequence) {
+    if (const auto call = engine_.history().find(sequence)) calls.push_back(*call);
+  }
+  return calls;
 }
 
+// With all the calls that are remembered: the peer may be stuck in an earlier one, and this rank will not be
+// there to compare it.
 Message Audit::goodbye(int peer, Farewell how) const {
   Message message(Kind::goodbye, how, engine_.collectives().completed.load(),
                   engine_.sends_to(peer).completed.load(), engine_.receives_from(peer).completed.load());
-  put_latest_call(message);
+  message.put(latest_calls(host::CallHistory::kLength));
   return message;
 }
 
@@ -34,21 +38,19 @@ void Audit::on_message(int peer, Message& message) {
     departures_[peer] = {message.take<Farewell>(), message.take<uint64_t>(), message.take<uint64_t>(),
                          message.take<uint64_t>()};
   }
-  if (message.take<bool>()) awaiting_comparison_[peer] = message.take<host::CallHistory::Entry>();
+  awaiting_comparison_[peer] = message.take<Calls>();
 }
 
 void Audit::tick(Clock::time_point now) {
   const uint64_t begun = engine_.history().recorded();
-  std::erase_if(awaiting_comparison_, [&](const auto& entry) {
-    if (entry.second.sequence >= begun) return false;
-    compare(entry.first, entry.second);
-    return true;
-  });
+  for (auto& [peer, calls] : awaiting_comparison_) {
+    auto call = calls.begin();
+    for (; call != calls.end() && call->sequence < begun; ++call) compare(peer, *call);
+    calls.erase(calls.begin(), call);
+  }
   for (const auto& [peer, departure] : departures_) check_needs(peer, departure);
   if (begun == reported_ || now < next_report_) return;
-  Message report(Kind::latest_call);
-  put_latest_call(report);
-  if (mesh_.tell_neighbours(report)) reported_ = begun;
+  if (mesh_.tell_neighbours(Message(Kind::latest_call, latest_calls(1)))) reported_ = begun;
   next_report_ = now + kReportInterval;
 }
 

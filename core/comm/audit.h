@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <vector>
 
 #include "bootstrap/mesh.h"
 #include "host/engine.h"
@@ -29,14 +30,16 @@ class Audit {
     uint64_t collectives, sends_to_us, receives_from_us;
   };
 
-  void put_latest_call(bootstrap::Message& message) const;
+  using Calls = std::vector<host::CallHistory::Entry>;
+
+  Calls latest_calls(uint64_t most) const;
   void compare(int peer, const host::CallHistory::Entry& theirs) const;
   void check_needs(int peer, const Departure& departure) const;
 
   bootstrap::Mesh& mesh_;
   const host::Engine& engine_;
   std::map<int, Departure> departures_;
-  std::map<int, host::CallHistory::Entry> awaiting_comparison_;  // From neighbours that are ahead.
+  std::map<int, Calls> awaiting_comparison_;  // From neighbours that are ahead.
   uint64_t reported_ = 0;
   Clock::time_point next_report_;
 };

@@ -12,7 +12,8 @@ using bootstrap::ControlLock;
 using bootstrap::Kind;
 
 Communicator::Communicator(const bootstrap::JobId& id, int ranks, int rank, Config config)
-    : ranks_(ranks),
+    : id_(id.hash()),
+      ranks_(ranks),
       rank_(rank),
       config_(std::move(config)),
       name_(config_.name ? fmt::format("'{}'", *config_.name) : fmt::format("{:#018x}", id.hash())),
@@ -20,7 +21,7 @@ Communicator::Communicator(const bootstrap::JobId& id, int ranks, int rank, Conf
   if (!config_.blocking) own_stream_.emplace();
   bootstrap::Application application{.rank = rank, .ranks = ranks};
   try {
-    prepare(id);
+    prepare();
     application.terms = tuning_->terms();
     application.starts_plugins = has_plugins_to_start();
   } catch (const Error& error) {
@@ -34,14 +35,21 @@ Communicator::Communicator(const bootstrap::JobId& id, int ranks, int rank, Conf
   mesh_.reset(new bootstrap::Mesh(id, std::move(application), std::move(card), patience, failure_, *this));
 }
 
-void Communicator::prepare(const bootstrap::JobId& id) {
+void Communicator::prepare() {
   plugin::open_env();
+  prepare_net();  // First, since its init may set NCCL_PROTO.
   tuning_.emplace(ranks_);
+  const auto* net = std::get_if<std::unique_ptr<plugin::Net>>(&net_);
+  const plugin::Library* net_library = net != nullptr ? &(*net)->library() : nullptr;
+  tuner_ = plugin::find_tuner(net_library);
+}
+
+void Communicator::prepare_net() {
   const bool net_is_named =
       config_.net_name || !same_word(params::kNetPlugin.text().value_or("none"), "none");
   if (ranks_ == 1 && !net_is_named) return;
   try {
-    net_ = plugin::open_net({id.hash(), config_.traffic_class, config_.net_name});
+    net_ = plugin::open_net({id_, config_.traffic_class, config_.net_name});
   } catch (const Error& error) {
     if (net_is_named) throw;
     net_ = error;
@@ -63,15 +71,17 @@ void Communicator::on_roster() {
     plugin_starter_ = start_thread("weft-init", [this] { start_plugins_and_report(); });
 }
 
-bool Communicator::has_plugins_to_start() const { return false; }
+bool Communicator::has_plugins_to_start() const { return tuner_.has_value(); }
 
-void Communicator::start_plugins() {}
+void Communicator::start_plugins() {
+  if (tuner_) engine_->planner().chooser().start_tuner(*tuner_, tuner_job(id_, mesh_->roster()));
+}
 
 void Communicator::start_plugins_and_report() {
   std::optional<Error> problem;
   try {
     start_plugins();
-  } catch (const std::exception&) {
+  } catch (...) {
     problem = current_error();
   }
   const ControlLock lock;

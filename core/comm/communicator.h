@@ -84,7 +84,8 @@ class Communicator final : bootstrap::Mesh::Delegate {
   void on_tick(Clock::time_point now) override;
 
   // On the creator's thread: finds the plugins.
-  void prepare(const bootstrap::JobId& id);
+  void prepare();
+  void prepare_net();
 
   // On a thread of its own, once the engine exists and before any rank counts as initialized: starts the
   // plugins that must be told about the machines. An exception fails the init of every rank.
@@ -95,6 +96,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   void await_receipts() noexcept;
   [[noreturn]] void refuse_use() const;
 
+  uint64_t id_;
   int ranks_;
   int rank_;
   Config config_;
@@ -108,6 +110,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   UserOperators operators_;
   std::optional<Tuning> tuning_;
   link::NetOrReason net_;
+  std::optional<plugin::Table> tuner_;  // The engine holds it once it has started.
 
   // Released from the bottom up.
   bootstrap::LockedPtr<bootstrap::Mesh> mesh_;

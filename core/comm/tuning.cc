@@ -19,14 +19,28 @@ size_t streaming_bytes(Caches caches, int ranks_here) {
 
 }  // namespace
 
+plugin::TunerJob tuner_job(uint64_t communicator_id, const bootstrap::Roster& roster) {
+  std::unordered_map<uint64_t, int> ranks_on;
+  for (const bootstrap::Card& card : roster) ++ranks_on[card.placement.host];
+  const auto [fewest, most] = std::minmax_element(ranks_on.begin(), ranks_on.end(),
+                                                  [](auto a, auto b) { return a.second < b.second; });
+  return {communicator_id,
+          static_cast<int>(roster.size()),
+          {static_cast<int>(ranks_on.size()), fewest->second, most->second}};
+}
+
 Tuning::Tuning(int ranks)
     : buffer_bytes_(params::kBufferSize.given()),
       spin_microseconds_(params::kSpinMicroseconds.given()),
       timeout_seconds_(params::kTimeout.get()),
       deterministic_(params::kDeterministic.get()),
       reads_in_place_(!params::kP2pDisable.get()),
-      allowed_(params::kAlgorithm.text().value_or("")),
-      caches_(ranks > 1 ? these_caches() : Caches()) {}
+      caches_(ranks > 1 ? these_caches() : Caches()) {
+  steering_.set(schedule::Decider::setting, schedule::Parameter::algorithm,
+                params::kAlgorithm.text().value_or(""));
+  steering_.set(schedule::Decider::setting, schedule::Parameter::protocol,
+                params::kProtocol.text().value_or(""));
+}
 
 std::string Tuning::terms() const {
   return fmt::format("NCCL_BUFFSIZE={} WEFT_DETERMINISTIC={:d}",
@@ -64,7 +78,7 @@ host::Engine::Options Tuning::engine_options(const bootstrap::Roster& roster, in
                     .crowded = std::find(crowded.begin(), crowded.end(), true) != crowded.end(),
                     .deterministic = deterministic_,
                     .message_bytes = message_bytes(most_on_a_machine),
-                    .allowed = allowed_};
+                    .steering = steering_};
   options.rank = rank;
   options.ranks = options.fabric.ranks;
   options.communicator = std::move(communicator);

@@ -8,6 +8,9 @@
 
 namespace weft::comm {
 
+// What a tuner's init is told.
+plugin::TunerJob tuner_job(uint64_t communicator_id, const bootstrap::Roster& roster);
+
 // The settings that shape the engine, read on the thread that creates the communicator.
 class Tuning {
  public:
@@ -28,7 +31,7 @@ class Tuning {
   int64_t timeout_seconds_;
   bool deterministic_;
   bool reads_in_place_;
-  schedule::AlgorithmFilter allowed_;
+  schedule::Steering steering_;
   Caches caches_;
 };
 

@@ -26,6 +26,12 @@ struct Arguments {
 // A Recv has the id of the Send that it expects.
 link::CallId identify(const Call& call, schedule::Algorithm algorithm);
 
+// For a collective: also with its protocol, channels and chunk size.
+link::CallId identify(const Call& call, const schedule::Shape& shape);
+
+// For a collective that this rank's tuner has failed.
+link::CallId identify_forgone(const Call& call);
+
 // Such as "AllReduce(count 8, ncclFloat32, ncclSum)".
 std::string describe(const link::CallId& call);
 
@@ -47,6 +53,8 @@ class CallHistory {
     uint64_t digest = 0;  // Of this call and all before it.
   };
 
+  static constexpr size_t kLength = 32;
+
   void record(uint64_t sequence, const link::CallId& call);
 
   uint64_t recorded() const { return recorded_; }
@@ -61,7 +69,7 @@ class CallHistory {
     std::atomic<uint64_t> bytes;
     std::atomic<uint64_t> digest;
   };
-  std::array<Slot, 32> slots_;
+  std::array<Slot, kLength> slots_;
   std::atomic<uint64_t> recorded_ = 0;
   uint64_t digest_ = 0;
 };

@@ -35,12 +35,14 @@ class Engine {
         movers_{Mover(links, link::Lane::collective, options_),
                 Mover(links, link::Lane::point_to_point, options_)},
         pairs_(options_.ranks),
-        planner_(options_.fabric, options_.rank, options_.streaming_bytes) {}
+        planner_(options_.fabric, options_.rank, options_.streaming_bytes,
+                 [this](const Call& call, const Error& error) { forgo(call, error); }) {}
 
   const Options& options() const { return options_; }
   const Queue& collectives() const { return collectives_; }
   const Queue& sends_to(int peer) const { return pairs_[peer].sends; }
   const Queue& receives_from(int peer) const { return pairs_[peer].receives; }
+  Planner& planner() { return planner_; }
   const CallHistory& history() const { return history_; }
 
   // Sends and receives share links but not queues, so threads take turns at them.
@@ -54,6 +56,8 @@ class Engine {
     Queue sends, receives;
   };
 
+  void forgo(const Call& call, const Error& error);
+
   Options options_;
   link::Links& links_;
   Failure& failure_;
@@ -64,6 +68,8 @@ class Engine {
   std::vector<Pair> pairs_;
   Planner planner_;
   CallHistory history_;
+  uint64_t forgone_from_ = 0;  // The latest run of forgone calls.
+  uint64_t forgone_until_ = 0;
 };
 
 }  // namespace weft::host

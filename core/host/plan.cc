@@ -61,7 +61,28 @@ Plan Planner::plan_transfer(const Call& call) const {
            .lends_in_exchange = lends_in_exchange(call.collective, extent)}};
 }
 
-schedule::Shape Planner::shape_of(const Call& call) const {
+schedule::Demand demand_of(const Call& call) {
+  if (!schedule::reduces(call.collective)) return {call.collective, call.bytes()};
+  const ElementType& type = kElementTypes[call.type];
+  return {call.collective, call.count, type.bytes, type.narrow_float};
+}
+
+void Planner::steer(schedule::Parameter parameter, std::string_view text) {
+  chooser_.steer(parameter, text);
+  last_ = {};
+}
+
+void Planner::reconsider(const Call& call, const Key& key, Remembered& last) {
+  const schedule::Demand demand = demand_of(call);
+  const bool is_uneven = call.collective == schedule::Collective::all_to_all_v;
+  schedule::Shape shape = shape_of(call, demand);
+  shape.root = call.root;
+  shape.in_place = key.in_place;
+  if (last.key == key && !is_uneven && shape == last.plan.shape) return;
+  last = {key, is_uneven || chooser_.asks_tuner(demand), plan_collective(call, shape)};
+}
+
+schedule::Shape Planner::shape_of(const Call& call, const schedule::Demand& demand) {
   if (call.collective == schedule::Collective::all_to_all_v) {
     size_t largest = 0;
     for (const auto& block : call.uneven) largest = std::max({largest, block.send_count, block.recv_count});
@@ -71,24 +92,26 @@ schedule::Shape Planner::shape_of(const Call& call) const {
             .slice = fabric_.message_bytes,
             .uneven = call.uneven.data()};
   }
-  if (!schedule::reduces(call.collective)) return schedule::choose(fabric_, {call.collective, call.bytes()});
-  const ElementType& type = kElementTypes[call.type];
-  return schedule::choose(fabric_, {call.collective, call.count, type.bytes, type.narrow_float});
+  try {
+    return call.count > 0 ? chooser_.choose(demand)
+                          : schedule::Shape{.collective = call.collective, .ranks = fabric_.ranks};
+  } catch (const Chooser::TunerFailure& failure) {
+    forgo_(call, failure);
+    throw;
+  }
 }
 
-Plan Planner::plan_collective(const Call& call) const {
-  Plan plan;
+Plan Planner::plan_collective(const Call& call, const schedule::Shape& shape) const {
+  Plan plan{shape};
   if (call.count > 0 || !call.uneven.empty()) {
-    plan.shape = shape_of(call);
-    plan.shape.root = call.root;
-    plan.shape.in_place = call.input == call.output;
     plan.extent = schedule::extent(plan.shape, rank_);
     plan.step = schedule::step(plan.shape, rank_, {});
   }
-  plan.task.id = identify(call, plan.shape.algorithm);
+  plan.task.id = identify(call, shape);
   plan.task.uneven = plan.shape.uneven;
   // NCCL has no in-place all-to-all, but its benchmark runs one; with copies it comes out right.
-  plan.task.may_lend = !(plan.shape.in_place && call.collective == schedule::Collective::all_to_all);
+  plan.task.may_lend = shape.protocol == schedule::Protocol::simple &&
+                       !(shape.in_place && call.collective == schedule::Collective::all_to_all);
   plan.task.lends_in_exchange = lends_in_exchange(call.collective, plan.extent);
   if (output_bytes(call, fabric_.ranks) >= streaming_bytes_) plan.task.output_store = Store::streamed;
   if (schedule::reduces(call.collective)) prepare_reduction(call, plan.shape, plan.task);

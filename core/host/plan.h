@@ -1,6 +1,9 @@
 #pragma once
 
+#include <functional>
+
 #include "host/call.h"
+#include "host/chooser.h"
 #include "host/kernels/fold.h"
 #include "link/link.h"
 #include "schedule/cost_model.h"
@@ -34,20 +37,35 @@ struct Plan {
   Task task;
 };
 
+// What matters to the choice of its schedule.
+schedule::Demand demand_of(const Call& call);
+
 class Planner {
  public:
-  // An output of `streaming_bytes` would not stay in the cache anyway.
-  Planner(const schedule::Fabric& fabric, int rank, size_t streaming_bytes)
-      : fabric_(fabric), rank_(rank), streaming_bytes_(streaming_bytes) {}
+  // Hears of a call that the tuner has failed, before the error is thrown.
+  using Forgo = std::function<void(const Call&, const Error&)>;
 
-  // Throws if NCCL_ALGO leaves the call no schedule.
+  // An output of `streaming_bytes` would not stay in the cache anyway.
+  Planner(const schedule::Fabric& fabric, int rank, size_t streaming_bytes, Forgo forgo)
+      : fabric_(fabric),
+        rank_(rank),
+        streaming_bytes_(streaming_bytes),
+        chooser_(fabric),
+        forgo_(std::move(forgo)) {}
+
+  Chooser& chooser() { return chooser_; }
+
+  // Takes effect from the next plan.
+  void steer(schedule::Parameter parameter, std::string_view text);
+
+  // Throws if the steering or the tuner leaves the call no schedule.
   Plan plan(const Call& call) {
     if (schedule::is_point_to_point(call.collective)) return plan_transfer(call);
     // Programs repeat their calls, so each collective keeps its last plan.
     Remembered& last = last_[static_cast<size_t>(call.collective)];
     const Key key{call.count, call.root, call.type, call.op, call.input == call.output};
-    if (last.key != key || call.collective == schedule::Collective::all_to_all_v) [[unlikely]] {
-      last = {key, plan_collective(call)};
+    if (last.key != key || last.may_change) [[unlikely]] {
+      reconsider(call, key, last);
     }
     return last.plan;
   }
@@ -64,17 +82,21 @@ class Planner {
   };
   struct Remembered {
     Key key{.root = -1};
+    bool may_change = false;  // Even for the same key.
     Plan plan;
   };
 
   Plan plan_transfer(const Call& call) const;
-  Plan plan_collective(const Call& call) const;
-  schedule::Shape shape_of(const Call& call) const;
+  void reconsider(const Call& call, const Key& key, Remembered& last);
+  schedule::Shape shape_of(const Call& call, const schedule::Demand& demand);
+  Plan plan_collective(const Call& call, const schedule::Shape& shape) const;
 
   const schedule::Fabric& fabric_;
   int rank_;
   size_t streaming_bytes_;
   std::array<Remembered, static_cast<size_t>(schedule::Collective::send)> last_;
+  Chooser chooser_;
+  Forgo forgo_;
 };
 
 }  // namespace weft::host

@@ -16,9 +16,17 @@ inline constexpr int kLanes = 2;
 struct CallId {
   uint32_t sequence = 0;
   uint32_t arguments = 0;  // Collective, algorithm, type, operator and root.
-  uint64_t bytes = 0;
+  uint64_t bytes = 0;      // Where a collective can be steered, a Volume.
 
   bool operator==(const CallId&) const = default;
+};
+
+// A call's size, and how it is cut into messages. A plain size below 8 TiB is a Volume with one channel.
+struct Volume {
+  uint64_t bytes : 43;
+  uint64_t further_chunk_units : 16;  // Beyond the first, as for channels.
+  uint64_t protocol : 2;
+  uint64_t further_channels : 3;
 };
 
 struct Header {

@@ -1,11 +1,15 @@
 #include "link/net_link.h"
 
-#include <cstring>
+#include <algorithm>
+#include <bit>
 
 namespace weft::link {
 namespace {
 
 constexpr int kDevice = 0;
+
+// Less is not worth a connection of its own.
+constexpr size_t kSmallestStripe = 4 << 10;
 
 // A connection also breaks when the peer has failed for another rank's fault. The control channel knows
 // whose, and gets this long to say so.
@@ -14,15 +18,16 @@ constexpr std::chrono::milliseconds kTimeForAVerdict{300};
 }  // namespace
 
 NetLink::NetLink(std::shared_ptr<plugin::Net> net, size_t message_bytes, int rank, int peer,
-                 std::string peer_name)
+                 std::string peer_name, WantChannel want_channel)
     : net_(std::move(net)),
       buffer_bytes_(kPayloadOffset + message_bytes),
       rank_(rank),
       peer_(peer),
       peer_name_(std::move(peer_name)),
-      out_{Mapping(sends_.size() * buffer_bytes_)},
-      in_{Mapping(buffer_bytes_)} {
-  if (const size_t most = net_->devices()[kDevice].max_message_bytes; most < sizeof(Header) + message_bytes) {
+      want_channel_(std::move(want_channel)),
+      out_(schedule::kLinkDepth * buffer_bytes_),
+      in_(buffer_bytes_) {
+  if (const size_t most = net_->devices()[kDevice].max_message_bytes; most < sizeof(Head) + message_bytes) {
     fail(ncclInvalidUsage,
          "net plugin {} takes messages of at most {} bytes; set NCCL_BUFFSIZE below {} times that",
          net_->name(), most, sends_.size());
@@ -30,36 +35,39 @@ NetLink::NetLink(std::shared_ptr<plugin::Net> net, size_t message_bytes, int ran
 }
 
 NetLink::~NetLink() {
-  for (const Direction* direction : {&out_, &in_}) {
-    if (direction->registration) net_->deregister_memory(direction->connection, *direction->registration);
+  for (const Channel& channel : channels_) {
+    for (const End& end : {channel.out, channel.in}) {
+      if (end.registration) net_->deregister_memory(end.connection, *end.registration);
+    }
+    if (channel.out.connection != nullptr) net_->close_sender(channel.out.connection);
+    if (channel.in.connection != nullptr) net_->close_receiver(channel.in.connection);
+    if (channel.listener != nullptr) net_->close_listener(channel.listener);
   }
-  if (out_.connection != nullptr) net_->close_sender(out_.connection);
-  if (in_.connection != nullptr) net_->close_receiver(in_.connection);
-  if (listener_ != nullptr) net_->close_listener(listener_);
 }
 
-plugin::NetHandle NetLink::listen() {
+plugin::NetHandle NetLink::listen(int channel) {
   plugin::NetHandle handle{};
-  listener_ = net_->listen(kDevice, handle);
+  channels_[channel].listener = net_->listen(kDevice, handle);
   return handle;
 }
 
-bool NetLink::connect(plugin::NetHandle& peers) {
-  return out_.connection != nullptr || open(out_, net_->connect(kDevice, peers));
+bool NetLink::connect(int channel, plugin::NetHandle& peers) {
+  End& out = channels_[channel].out;
+  return out.connection != nullptr || open(out, net_->connect(kDevice, peers), out_);
 }
 
-bool NetLink::accept() {
-  if (in_.connection != nullptr) return true;
-  if (!open(in_, net_->accept(listener_))) return false;
-  net_->close_listener(std::exchange(listener_, nullptr));
+bool NetLink::accept(int channel) {
+  Channel& accepting = channels_[channel];
+  if (accepting.in.connection != nullptr) return true;
+  if (!open(accepting.in, net_->accept(accepting.listener), in_)) return false;
+  net_->close_listener(std::exchange(accepting.listener, nullptr));
   return true;
 }
 
-bool NetLink::open(Direction& direction, plugin::Net::Connection* connection) {
-  direction.connection = connection;
+bool NetLink::open(End& end, plugin::Net::Connection* connection, const Mapping& memory) {
+  end.connection = connection;
   if (connection == nullptr) return false;
-  direction.registration =
-      net_->register_memory(connection, {direction.memory.data(), direction.memory.size()});
+  end.registration = net_->register_memory(connection, {memory.data(), memory.size()});
   return true;
 }
 
@@ -78,21 +86,63 @@ bool NetLink::guarded(Transfer transfer) {
   }
 }
 
+std::span<std::byte> NetLink::stripe(std::byte* buffer, uint32_t index) {
+  const size_t bytes = head(buffer).payload_bytes;
+  const size_t lines = schedule::pieces(bytes, head(buffer).stripes * kPayloadOffset);
+  const schedule::Range range = schedule::piece(bytes, lines * kPayloadOffset, index);
+  return {buffer + kPayloadOffset + range.offset, range.count};
+}
+
+// Posts the parts in order, as far as they can be. Returns whether that was all of them.
+template <typename Post>
+bool NetLink::start(Transit& transit, std::byte* buffer, size_t head_bytes, Post post) {
+  for (uint32_t& part = transit.started; part < transit.parts; ++part) {
+    const Channel& channel = channels_[part == 0 ? 0 : part - 1];
+    if (!channel.usable.load(std::memory_order_acquire)) return false;
+    transit.requests[part] =
+        post(channel, part == 0 ? std::span(buffer + kHeadOffset, head_bytes) : stripe(buffer, part - 1));
+    if (transit.requests[part] == nullptr) return false;
+  }
+  return true;
+}
+
+bool NetLink::has_ended(Transit& transit) {
+  bool ended = transit.started == transit.parts;
+  for (uint32_t part = 0; part < transit.started; ++part) {
+    plugin::Net::Request*& request = transit.requests[part];
+    if (request == nullptr || net_->test(request)) {
+      request = nullptr;
+    } else if (part == 0) {
+      return false;  // The first stripe is behind it on its connection.
+    } else {
+      ended = false;
+    }
+  }
+  return ended;
+}
+
+// The first receive has room for any message, so that one from another call arrives and can be reported.
+bool NetLink::receive() {
+  start(receive_, in_.data(), buffer_bytes_ - kHeadOffset,
+        [&](const Channel& channel, std::span<std::byte> room) {
+          return net_->receive(channel.in.connection, room, *channel.in.registration, peer_);
+        });
+  if (!has_ended(receive_)) return false;
+  const Head& arrived = head(in_.data());
+  if (arrived.stripes > channels_.size() || arrived.payload_bytes > buffer_bytes_ - kPayloadOffset)
+    fail(ncclInternalError, "net plugin {} delivered a damaged message", net_->name());
+  return std::exchange(receive_.parts, 1 + arrived.stripes) == 1 + arrived.stripes || receive();
+}
+
 Incoming NetLink::peek(size_t /*bytes*/) {
-  // The receive has room for any message, so that one from another call arrives and can be reported.
-  const std::span room(in_.memory.data() + kHeaderOffset, buffer_bytes_ - kHeaderOffset);
-  arrived_ = arrived_ || guarded([&] {
-               if (receive_ == nullptr)
-                 receive_ = net_->receive(in_.connection, room, *in_.registration, peer_);
-               return receive_ != nullptr && net_->test(receive_);
-             });
+  arrived_ = arrived_ || guarded([&] { return receive(); });
   if (!arrived_) return {};
-  receive_ = nullptr;
-  return {reinterpret_cast<const Header*>(room.data()), in_.memory.data() + kPayloadOffset};
+  receive_ = {};
+  return {&head(in_.data()).header, in_.data() + kPayloadOffset};
 }
 
 std::byte* NetLink::send_buffer(uint64_t number) const {
-  return out_.memory.data() + number % sends_.size() * buffer_bytes_;
+  return out_.data() + number % sends_.size() * buffer_bytes_;
 }
 
 std::byte* NetLink::claim(size_t /*bytes*/) {
@@ -101,20 +151,26 @@ std::byte* NetLink::claim(size_t /*bytes*/) {
 }
 
 bool NetLink::post(const Header& header, size_t bytes) {
-  std::memcpy(send_buffer(posted_) + kHeaderOffset, &header, sizeof header);
-  sends_[posted_++ % sends_.size()] = {sizeof header + bytes};
+  const auto channels = std::min<uint32_t>(1 + std::bit_cast<Volume>(header.call.bytes).further_channels,
+                                           bytes / kSmallestStripe);
+  while (wanted_channels_ < channels) want_channel_(wanted_channels_++);
+  const uint32_t stripes = channels > 1 ? channels : 0;
+  head(send_buffer(posted_)) = {static_cast<uint32_t>(bytes), stripes, header};
+  sends_[posted_++ % sends_.size()] = {.parts = 1 + stripes};
   return settle();
 }
 
 bool NetLink::settle() {
+  const auto send = [&](const Channel& channel, std::span<std::byte> data) {
+    return net_->send(channel.out.connection, data, *channel.out.registration, rank_);
+  };
   return finished_ == posted_ || guarded([&] {
            for (; started_ < posted_; ++started_) {
-             Send& send = sends_[started_ % sends_.size()];
-             const std::span message(send_buffer(started_) + kHeaderOffset, send.bytes);
-             send.request = net_->send(out_.connection, message, *out_.registration, rank_);
-             if (send.request == nullptr) break;
+             std::byte* buffer = send_buffer(started_);
+             const size_t with_head = head(buffer).stripes == 0 ? head(buffer).payload_bytes : 0;
+             if (!start(sends_[started_ % sends_.size()], buffer, sizeof(Head) + with_head, send)) break;
            }
-           while (finished_ < started_ && net_->test(sends_[finished_ % sends_.size()].request)) ++finished_;
+           while (finished_ < posted_ && has_ended(sends_[finished_ % sends_.size()])) ++finished_;
            if (finished_ < posted_) return false;
            posted_ = started_ = finished_ = 0;  // The first buffer is the one most likely to be in the cache.
            return true;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <array>
+#include <atomic>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,19 +16,24 @@
 
 namespace weft::link {
 
-// A link through a net plugin: one connection each way. A transfer cannot be cancelled, so the plugin gets
-// only the link's own memory. Set-up and destruction can block, and belong on the service thread; transfers
-// run on the caller's.
+// A link through a net plugin. A channel is one connection each way: the first is there from the start, and
+// the others are made when a call first wants them. A transfer cannot be cancelled, so the plugin gets only
+// the link's own memory. Set-up and destruction can block, and belong on the service thread; transfers run on
+// the caller's.
 class NetLink final : public Link {
  public:
-  NetLink(std::shared_ptr<plugin::Net> net, size_t message_bytes, int rank, int peer, std::string peer_name);
+  using WantChannel = std::function<void(int channel)>;
+
+  NetLink(std::shared_ptr<plugin::Net> net, size_t message_bytes, int rank, int peer, std::string peer_name,
+          WantChannel want_channel);
   NetLink(const NetLink&) = delete;
   ~NetLink() override;
 
-  // Set-up, in this order. The last two are repeated until they return true.
-  plugin::NetHandle listen();
-  bool connect(plugin::NetHandle& peers);
-  bool accept();
+  // A channel's set-up, in this order. The middle two are repeated until they return true.
+  plugin::NetHandle listen(int channel);
+  bool connect(int channel, plugin::NetHandle& peers);
+  bool accept(int channel);
+  void put_to_use(int channel) { channels_[channel].usable.store(true, std::memory_order_release); }
 
   Incoming peek(size_t bytes) override;
   void consume() override { arrived_ = false; }
@@ -35,22 +42,42 @@ class NetLink final : public Link {
   bool settle() override;
 
  private:
-  struct Direction {
-    Mapping memory;
+  struct End {
     plugin::Net::Connection* connection = nullptr;
     std::optional<plugin::Net::Registration*> registration;
   };
-  struct Send {
-    size_t bytes = 0;
-    plugin::Net::Request* request = nullptr;
+  struct Channel {
+    plugin::Net::Listener* listener = nullptr;
+    End out, in;
+    std::atomic<bool> usable = false;
   };
 
-  // The header ends where the payload's first line begins.
+  // Goes on the first channel, and ends where the payload's first line begins. The payload comes with it, or
+  // else follows in a stripe on each channel. So the receiver need not know what the sender chose.
+  struct Head {
+    uint32_t payload_bytes;
+    uint32_t stripes;
+    Header header;
+  };
   static constexpr size_t kPayloadOffset = 64;
-  static constexpr size_t kHeaderOffset = kPayloadOffset - sizeof(Header);
+  static constexpr size_t kHeadOffset = kPayloadOffset - sizeof(Head);
 
-  bool open(Direction& direction, plugin::Net::Connection* connection);
+  // One message on its way. Part 0 is the head, and the stripes follow.
+  struct Transit {
+    uint32_t parts = 1;
+    uint32_t started = 0;
+    std::array<plugin::Net::Request*, 1 + schedule::kMostChannels> requests{};  // Null once done.
+  };
+
+  static Head& head(std::byte* buffer) { return *reinterpret_cast<Head*>(buffer + kHeadOffset); }
+  static std::span<std::byte> stripe(std::byte* buffer, uint32_t index);
+
+  bool open(End& end, plugin::Net::Connection* connection, const Mapping& memory);
   std::byte* send_buffer(uint64_t number) const;
+  bool receive();
+  template <typename Post>
+  bool start(Transit& transit, std::byte* buffer, size_t head_bytes, Post post);
+  bool has_ended(Transit& transit);
   template <typename Transfer>
   bool guarded(Transfer transfer);
 
@@ -59,15 +86,17 @@ class NetLink final : public Link {
   int rank_;
   int peer_;
   std::string peer_name_;
-  plugin::Net::Listener* listener_ = nullptr;
-  Direction out_;
-  Direction in_;
+  WantChannel want_channel_;
+  Mapping out_;
+  Mapping in_;
+  std::array<Channel, schedule::kMostChannels> channels_;
+  uint32_t wanted_channels_ = 1;
 
-  std::array<Send, schedule::kLinkDepth> sends_;
+  std::array<Transit, schedule::kLinkDepth> sends_;
   uint64_t posted_ = 0;
   uint64_t started_ = 0;
   uint64_t finished_ = 0;
-  plugin::Net::Request* receive_ = nullptr;
+  Transit receive_;
   bool arrived_ = false;
 
   std::optional<Error> broken_;

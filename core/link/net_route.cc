@@ -37,13 +37,16 @@ struct NetRoute::Setup {
       may_accept = peer_is_connecting;
     });
     if (!wanted) return true;
-    if (!std::exchange(listening, true)) send(Message(Kind::net_handle, key.lane, link->listen()));
-    const bool connected = may_connect && link->connect(*peers_handle);
+    if (!std::exchange(listening, true))
+      send(Message(Kind::net_handle, key.lane, channel, link->listen(channel)));
+    const bool connected = may_connect && link->connect(channel, *peers_handle);
     // Some plugins' accept blocks until the peer connects, so it waits for word that the peer has begun.
-    if (may_connect && !std::exchange(connecting, true)) send(Message(Kind::net_connecting, key.lane));
-    const bool accepted = may_accept && connecting && link->accept();
+    if (may_connect && !std::exchange(connecting, true))
+      send(Message(Kind::net_connecting, key.lane, channel));
+    const bool accepted = may_accept && connecting && link->accept(channel);
     if (!connected || !accepted) return false;
-    with_route([&] { route->publish_(key, link.get()); });
+    link->put_to_use(channel);
+    if (channel == 0) with_route([&] { route->publish_(key, link.get()); });
     return true;
   }
 
@@ -59,7 +62,8 @@ struct NetRoute::Setup {
   }
 
   LinkKey key;
-  std::unique_ptr<NetLink> link;
+  uint8_t channel;
+  std::shared_ptr<NetLink> link;
   NetRoute* route;  // Null once the communicator has gone.
   std::optional<plugin::NetHandle> peers_handle;
   bool peer_is_connecting = false;
@@ -96,20 +100,30 @@ NetRoute::~NetRoute() {
   }
 }
 
-void NetRoute::begin(LinkKey key) {
-  if (setups_.contains(key)) return;
-  if (!service_) service_ = ServiceThread::acquire();
+std::shared_ptr<NetLink> NetRoute::make_link(LinkKey key) {
   const std::string peer = mesh_.describe(key.peer);
   log::info(NCCL_INIT | NCCL_NET, "rank {} links to {} through {}", rank_, peer, net_->name());
-  auto setup = std::make_shared<Setup>(
-      Setup{key, std::make_unique<NetLink>(net_, message_bytes_, rank_, key.peer, peer), this});
-  setups_.emplace(key, setup);
-  service_->post([setup = std::move(setup)] { return setup->step(); });
+  return std::make_shared<NetLink>(net_, message_bytes_, rank_, key.peer, peer, [this, key](int channel) {
+    const ControlLock lock;
+    set_up(key, channel);
+  });
+}
+
+NetRoute::Setup& NetRoute::set_up(LinkKey key, uint8_t channel) {
+  if (const auto known = setups_.find({key, channel}); known != setups_.end()) return *known->second;
+  if (!service_) service_ = ServiceThread::acquire();
+  const auto setup =
+      std::make_shared<Setup>(Setup{key, channel, channel == 0 ? make_link(key) : set_up(key, 0).link, this});
+  setups_.emplace(std::pair(key, channel), setup);
+  service_->post([setup] { return setup->step(); });
+  return *setup;
 }
 
 void NetRoute::on_message(LinkKey key, Message& message) {
-  begin(key);
-  Setup& setup = *setups_.at(key);
+  const auto channel = message.take<uint8_t>();
+  if (channel >= schedule::kMostChannels)
+    fail(ncclInternalError, "{} asks for channel {}", mesh_.describe(key.peer), channel);
+  Setup& setup = set_up(key, channel);
   if (message.kind() == Kind::net_connecting) {
     setup.peer_is_connecting = true;
   } else if (!setup.peers_handle) {

@@ -34,11 +34,14 @@ class NetRoute {
   ~NetRoute();
 
   // Does nothing if the set-up has begun. The peer begins too, when it gets this rank's handle.
-  void begin(LinkKey key);
+  void begin(LinkKey key) { set_up(key, 0); }
   void on_message(LinkKey key, bootstrap::Message& message);
 
  private:
   struct Setup;
+
+  Setup& set_up(LinkKey key, uint8_t channel);
+  std::shared_ptr<NetLink> make_link(LinkKey key);
 
   bootstrap::Mesh& mesh_;
   int rank_;
@@ -46,7 +49,7 @@ class NetRoute {
   Publish publish_;
   std::shared_ptr<plugin::Net> net_;
   std::future<void> finalized_;
-  std::map<LinkKey, std::shared_ptr<Setup>> setups_;
+  std::map<std::pair<LinkKey, uint8_t>, std::shared_ptr<Setup>> setups_;  // One for each channel.
   std::shared_ptr<ServiceThread> service_;
 };
 

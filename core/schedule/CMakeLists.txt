@@ -1,1 +1,1 @@
-weft_layer(schedule SOURCES algorithm_filter.cc cost_model.cc USES weft_base)
+weft_layer(schedule SOURCES cost_model.cc steering.cc USES weft_base)

@@ -1,7 +1,10 @@
 #include "schedule/cost_model.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
+#include <vector>
 
 #include "base/error.h"
 #include "schedule/schedule.h"
@@ -9,11 +12,14 @@
 namespace weft::schedule {
 namespace {
 
-// Up to this many ranks on one machine, narrow floats are rounded once unless NCCL_ALGO says otherwise.
+// Up to this many ranks on one machine, narrow floats are rounded once unless the user steers otherwise.
 constexpr int kRanksThatRoundOnce = 16;
 
 // A share smaller than this is not worth a message of its own.
 constexpr size_t kGrainBytes = 1024;
+static_assert(kChunkUnit % kGrainBytes == 0);
+
+constexpr size_t kLlChunkBytes = 8 << 10;
 
 // Prices in microseconds.
 struct Prices {
@@ -24,6 +30,8 @@ struct Prices {
 constexpr Prices kSharedMemory{.hop = 0.3, .message = 0.05, .byte = 4e-5};
 constexpr Prices kNetwork{.hop = 15, .message = 3, .byte = 2e-4};
 constexpr double kCrowdedHop = 5;  // A turn of the scheduler, against one rank's share of a core.
+// LL and LL128 only narrow what a link may do, so they are never taken to be quicker than Simple.
+constexpr std::array kProtocolSurcharges{1.02, 1.01, 1.0};
 constexpr double kFoldedByte = 5e-6;
 constexpr double kFoldedNarrowElement = 5e-5;
 
@@ -90,27 +98,14 @@ size_t slice_bytes(const Fabric& fabric, const Demand& demand) {
   return std::min(fabric.message_bytes, std::max(kSmallestSlice, wanted));
 }
 
-}  // namespace
-
-std::optional<Shape> shape_for(const Fabric& fabric, const Demand& demand, Algorithm algorithm) {
-  const Shape shape{.collective = demand.collective,
-                    .algorithm = algorithm,
-                    .ranks = fabric.ranks,
-                    .count = demand.count,
-                    .slice = slice_bytes(fabric, demand) / demand.element_bytes,
-                    .grain = kGrainBytes / demand.element_bytes};
-  if (!serves(shape)) return std::nullopt;
-  if (reduces(demand.collective) && demand.collective != Collective::barrier && !folds_at_once(shape)) {
-    const bool rounds_once = demand.narrow_float && fabric.machines == 1 &&
-                             fabric.ranks <= kRanksThatRoundOnce &&
-                             !fabric.allowed.excludes_direct(demand.collective);
-    if (fabric.deterministic || rounds_once) return std::nullopt;
-  }
-  return shape;
-}
-
-double estimate_microseconds(const Fabric& fabric, const Demand& demand, const Shape& shape) {
-  const Prices& prices = fabric.networked ? kNetwork : kSharedMemory;
+double price(const Fabric& fabric, const Demand& demand, const Shape& shape) {
+  const Correction correction =
+      fabric.corrections
+          ? (*fabric.corrections)[static_cast<size_t>(shape.algorithm)][static_cast<size_t>(shape.protocol)]
+          : Correction();
+  Prices prices = fabric.networked ? kNetwork : kSharedMemory;
+  prices.hop += correction.per_hop;
+  prices.byte *= correction.slowdown;
   const Work done = work(fabric, shape);
   const auto count = static_cast<double>(demand.count);
   const double bytes = count * static_cast<double>(demand.element_bytes);
@@ -122,27 +117,139 @@ double estimate_microseconds(const Fabric& fabric, const Demand& demand, const S
   const double waiting = pipelined ? done.hops * hop + (done.hops - 1) * 2 * bytes / rounds * prices.byte
                                    : done.hops * hop * rounds;
   const double fold = demand.narrow_float ? count * kFoldedNarrowElement : bytes * kFoldedByte;
-  return waiting + done.messages_per_round * rounds * prices.message + done.moved * bytes * prices.byte +
-         (reduces(demand.collective) ? done.folded * fold : 0);
+  return correction.per_call + waiting + done.messages_per_round * rounds * prices.message +
+         done.moved * bytes * prices.byte + (reduces(demand.collective) ? done.folded * fold : 0);
+}
+
+Shape usual_shape(const Fabric& fabric, const Demand& demand, Algorithm algorithm, Protocol protocol) {
+  return {
+      .collective = demand.collective,
+      .algorithm = algorithm,
+      .protocol = protocol,
+      .ranks = fabric.ranks,
+      .count = demand.count,
+      .slice = std::min(slice_bytes(fabric, demand), largest_chunk(fabric, protocol)) / demand.element_bytes,
+      .grain = kGrainBytes / demand.element_bytes};
+}
+
+// A lone rank only copies, whatever is asked of it.
+Steering::Wish wish_for(const Fabric& fabric, Collective collective, Parameter parameter) {
+  return fabric.ranks > 1 ? fabric.steering.wish(collective, parameter) : Steering::Wish();
+}
+
+enum class Hindrance { none, does_not_serve, algorithm_unwanted, protocol_unwanted, determinism, rounding };
+
+Hindrance hindrance(const Fabric& fabric, const Demand& demand, const Shape& shape) {
+  const Steering::Wish algorithms = wish_for(fabric, demand.collective, Parameter::algorithm);
+  if (!serves(shape)) return Hindrance::does_not_serve;
+  if (!algorithms.allows(shape.algorithm)) return Hindrance::algorithm_unwanted;
+  if (!wish_for(fabric, demand.collective, Parameter::protocol).allows(shape.protocol))
+    return Hindrance::protocol_unwanted;
+  if (!reduces(demand.collective) || demand.collective == Collective::barrier || folds_at_once(shape))
+    return Hindrance::none;
+  if (fabric.deterministic) return Hindrance::determinism;
+  const bool may_fold_at_once =
+      algorithms.allows(Algorithm::one_shot) ||
+      (demand.collective != Collective::reduce_scatter && algorithms.allows(Algorithm::two_shot));
+  const bool rounds_once =
+      demand.narrow_float && fabric.machines == 1 && fabric.ranks <= kRanksThatRoundOnce && may_fold_at_once;
+  return rounds_once ? Hindrance::rounding : Hindrance::none;
+}
+
+[[noreturn]] void refuse_call(const Fabric& fabric, const Demand& demand) {
+  const Steering::Wish protocols = wish_for(fabric, demand.collective, Parameter::protocol);
+  if (std::none_of(kProtocols.begin(), kProtocols.end(),
+                   [&](Protocol one) { return protocols.allows(one); })) {
+    fail(ncclInvalidUsage, "{} allows no protocol for {}",
+         Steering::source(protocols.by, Parameter::protocol), name(demand.collective));
+  }
+  std::vector<const char*> able;
+  for (const Algorithm algorithm : kAlgorithms) {
+    const Shape shape = usual_shape(fabric, demand, algorithm, Protocol::simple);
+    if (serves(shape) && (!fabric.deterministic || !reduces(demand.collective) || folds_at_once(shape)))
+      able.push_back(name(algorithm));
+  }
+  fail(ncclInvalidUsage, "{} allows no algorithm that can run {}{}; those that can are {}",
+       Steering::source(wish_for(fabric, demand.collective, Parameter::algorithm).by, Parameter::algorithm),
+       name(demand.collective), fabric.deterministic ? " under WEFT_DETERMINISTIC=1" : "",
+       fmt::join(able, ", "));
+}
+
+}  // namespace
+
+LinkFigures link_figures(bool networked) {
+  const Prices& prices = networked ? kNetwork : kSharedMemory;
+  return {prices.hop, 1e-3 / prices.byte};
+}
+
+size_t largest_chunk(const Fabric& fabric, Protocol protocol) {
+  return protocol == Protocol::ll ? std::min(kLlChunkBytes, fabric.message_bytes) : fabric.message_bytes;
+}
+
+std::optional<Shape> shape_for(const Fabric& fabric, const Demand& demand, Algorithm algorithm,
+                               Protocol protocol) {
+  const Shape shape = usual_shape(fabric, demand, algorithm, protocol);
+  return hindrance(fabric, demand, shape) == Hindrance::none ? std::optional(shape) : std::nullopt;
+}
+
+std::string why_not(const Fabric& fabric, const Demand& demand, Algorithm algorithm, Protocol protocol) {
+  const auto ruled_out = [&](Parameter parameter) {
+    return fmt::format("{} rules it out",
+                       Steering::source(wish_for(fabric, demand.collective, parameter).by, parameter));
+  };
+  switch (hindrance(fabric, demand, usual_shape(fabric, demand, algorithm, protocol))) {
+    case Hindrance::does_not_serve:
+      return fmt::format("it cannot run {} among {} ranks", name(demand.collective), fabric.ranks);
+    case Hindrance::algorithm_unwanted:
+      return ruled_out(Parameter::algorithm);
+    case Hindrance::protocol_unwanted:
+      return ruled_out(Parameter::protocol);
+    case Hindrance::determinism:
+      return "WEFT_DETERMINISTIC=1 rules it out";
+    case Hindrance::rounding:
+      return "it would round a narrow float more than once";
+    case Hindrance::none:
+      break;
+  }
+  return "";
+}
+
+Shape with_chunk(const Fabric& fabric, const Demand& demand, const Shape& shape, size_t chunk_bytes) {
+  Shape resized = shape;
+  const size_t whole_units = chunk_bytes / kChunkUnit * kChunkUnit;
+  resized.slice =
+      std::clamp(whole_units, kChunkUnit, largest_chunk(fabric, shape.protocol)) / demand.element_bytes;
+  return serves(resized) ? resized : shape;
+}
+
+double estimate_microseconds(const Fabric& fabric, const Demand& demand, const Shape& shape) {
+  double microseconds = price(fabric, demand, shape);
+  if (shape.protocol == Protocol::ll) {
+    Shape in_long_messages = shape;
+    in_long_messages.slice = slice_bytes(fabric, demand) / demand.element_bytes;
+    microseconds = std::max(microseconds, price(fabric, demand, in_long_messages));
+  }
+  return microseconds * kProtocolSurcharges[static_cast<size_t>(shape.protocol)];
 }
 
 Shape choose(const Fabric& fabric, const Demand& demand) {
   std::optional<Shape> best;
   double lowest = 0;
   for (const Algorithm algorithm : kAlgorithms) {
-    if (fabric.ranks > 1 && !fabric.allowed.allows(demand.collective, algorithm)) continue;
-    const auto shape = shape_for(fabric, demand, algorithm);
-    if (!shape) continue;
-    const double estimate = estimate_microseconds(fabric, demand, *shape);
-    if (!best || estimate < lowest) {
-      best = shape;
-      lowest = estimate;
+    for (const Protocol protocol : {Protocol::simple, Protocol::ll128, Protocol::ll}) {
+      const Shape shape = usual_shape(fabric, demand, algorithm, protocol);
+      const Hindrance hindered = hindrance(fabric, demand, shape);
+      if (hindered == Hindrance::protocol_unwanted) continue;
+      if (hindered != Hindrance::none) break;
+      const double estimate = estimate_microseconds(fabric, demand, shape);
+      if (!best || estimate < lowest) {
+        best = shape;
+        lowest = estimate;
+      }
+      if (!fabric.corrections) break;  // The remaining protocols cost more.
     }
   }
-  if (!best) {
-    fail(ncclInvalidUsage, "NCCL_ALGO allows no algorithm that can run {}{}", name(demand.collective),
-         fabric.deterministic ? " under WEFT_DETERMINISTIC=1" : "");
-  }
+  if (!best) refuse_call(fabric, demand);
   return *best;
 }
 

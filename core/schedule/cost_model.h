@@ -2,11 +2,27 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
-#include "schedule/algorithm_filter.h"
+#include "schedule/steering.h"
 #include "schedule/step.h"
 
 namespace weft::schedule {
+
+// What the model takes a link to be like.
+struct LinkFigures {
+  double hop_microseconds;
+  double gigabytes_per_second;
+};
+LinkFigures link_figures(bool networked);
+
+// How a tuner says that one algorithm and protocol differ from that.
+struct Correction {
+  double per_call = 0;  // Microseconds more.
+  double per_hop = 0;
+  double slowdown = 1;  // Of the link's bytes.
+};
+using Corrections = std::array<std::array<Correction, kProtocols.size()>, kAlgorithms.size()>;
 
 // What a communicator runs on.
 struct Fabric {
@@ -16,7 +32,8 @@ struct Fabric {
   bool crowded = false;    // Somewhere ranks outnumber their cores.
   bool deterministic = false;
   size_t message_bytes = 0;  // The most that a link's message holds: a multiple of 1 KiB.
-  AlgorithmFilter allowed;
+  Steering steering;
+  std::optional<Corrections> corrections;
 };
 
 // A call, as far as it matters to the choice. Data that is not reduced counts as single bytes.
@@ -29,13 +46,21 @@ struct Demand {
   bool operator==(const Demand&) const = default;
 };
 
-// The shape that the algorithm would run with, or nothing where it cannot serve the call or would break a
-// promise about rounding.
-std::optional<Shape> shape_for(const Fabric& fabric, const Demand& demand, Algorithm algorithm);
+// The shape that the two would run with. Nothing where they cannot serve the call, the steering rules them
+// out, or they would break a promise about rounding; why_not then says which.
+std::optional<Shape> shape_for(const Fabric& fabric, const Demand& demand, Algorithm algorithm,
+                               Protocol protocol = Protocol::simple);
+std::string why_not(const Fabric& fabric, const Demand& demand, Algorithm algorithm, Protocol protocol);
+
+// In bytes.
+size_t largest_chunk(const Fabric& fabric, Protocol protocol);
+
+// The shape with messages as near that size as can be.
+Shape with_chunk(const Fabric& fabric, const Demand& demand, const Shape& shape, size_t chunk_bytes);
 
 double estimate_microseconds(const Fabric& fabric, const Demand& demand, const Shape& shape);
 
-// The allowed shape with the lowest estimate. Throws ncclInvalidUsage if NCCL_ALGO leaves none.
+// The shape with the lowest estimate. Throws ncclInvalidUsage if the steering leaves none.
 Shape choose(const Fabric& fabric, const Demand& demand);
 
 }  // namespace weft::schedule

@@ -31,6 +31,44 @@ ncclResult_t weftStreamSynchronize(weftStream_t stream, int64_t timeoutMs);
 typedef void (*weftStreamCallback_t)(ncclResult_t result, void* userData);
 ncclResult_t weftStreamAddCallback(weftStream_t stream, weftStreamCallback_t callback, void* userData);
 
+/* Steers AllReduce, Reduce, Broadcast, AllGather and ReduceScatter on this communicator from the next call
+ * on, over settings and the tuner. Every rank must do the same, between the same two collectives.
+ *
+ *   parameter      value
+ *   "algorithm"    As in NCCL_ALGO: "Ring", or "Tree,Ring;AllGather:^PAT"
+ *   "protocol"     As in NCCL_PROTO
+ *   "channels"     A number in the same clauses: "4", or "2;AllReduce:4"
+ *   "chunkBytes"   The same, for the most that one message holds
+ *
+ * The value replaces the parameter's earlier one, and NULL takes that back. */
+ncclResult_t weftCommSetSchedule(ncclComm_t comm, const char* parameter, const char* value);
+
+typedef enum {
+  weftDecidedByModel = 0, /* The cost model. */
+  weftDecidedByTuner = 1,
+  weftDecidedBySetting = 2,
+  weftDecidedByApi = 3 /* weftCommSetSchedule. */
+} weftDecider_t;
+
+/* Later releases may append fields. They write none beyond `size`. */
+typedef struct {
+  size_t size;
+  const char* algorithm; /* This and the next last for ever, and weftCommSetSchedule takes them. */
+  const char* protocol;
+  int channels;
+  weftDecider_t decidedBy; /* Who chose the algorithm. */
+  size_t chunkBytes;
+  double microseconds;     /* The cost model's estimate. */
+  const char* explanation; /* Lines for people to read. They last until this thread asks again. */
+} weftSchedule_t;
+#define WEFT_SCHEDULE_INITIALIZER \
+  { sizeof(weftSchedule_t), NULL, NULL, 0, weftDecidedByModel, 0, 0.0, NULL }
+
+/* Tells how a call such as "AllReduce" would run now, or gives the error that it would get. Nothing is sent,
+ * but the tuner is asked. */
+ncclResult_t weftCommGetSchedule(ncclComm_t comm, const char* collective, size_t count,
+                                 ncclDataType_t datatype, weftSchedule_t* result);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

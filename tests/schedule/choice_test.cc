@@ -30,6 +30,12 @@ std::vector<Fabric> fabrics(int ranks) {
   return {one_machine(ranks), crowded, cluster(ranks)};
 }
 
+Steering nccl_algo(std::string_view text) {
+  Steering steering;
+  steering.set(Decider::setting, Parameter::algorithm, text);
+  return steering;
+}
+
 // The text of the ncclInvalidUsage that the action throws.
 std::string refusal(const std::function<void()>& action) {
   try {
@@ -138,7 +144,7 @@ TEST(Choice, SendsNoMoreThanItMustForHugeCallsOnThousandsOfRanks) {
 TEST(Choice, FollowsNcclAlgo) {
   Fabric fabric = one_machine(8);
   for (const Algorithm algorithm : kAlgorithms) {
-    fabric.allowed = AlgorithmFilter(name(algorithm));
+    fabric.steering = nccl_algo(name(algorithm));
     for (const size_t count : kCounts) {
       EXPECT_EQ(choose(fabric, {all_reduce, count, 4}).algorithm, algorithm);
       EXPECT_EQ(choose(fabric, {all_reduce, count, 2, true}).algorithm, algorithm);
@@ -147,9 +153,39 @@ TEST(Choice, FollowsNcclAlgo) {
   }
 }
 
+TEST(Choice, NeverPricesANarrowerProtocolLower) {
+  for (const int ranks : {2, 3, 16, 1000}) {
+    for (const Fabric& fabric : fabrics(ranks)) {
+      for (const Collective collective : {broadcast, reduce, all_gather, reduce_scatter, all_reduce}) {
+        for (const size_t count : kCounts) {
+          const Demand demand{collective, count};
+          EXPECT_EQ(choose(fabric, demand).protocol, Protocol::simple);
+          for (const Algorithm algorithm : kAlgorithms) {
+            double narrower = 1e300;
+            for (const Protocol protocol : kProtocols) {
+              const auto shape = shape_for(fabric, demand, algorithm, protocol);
+              if (!shape) continue;
+              const double estimate = estimate_microseconds(fabric, demand, *shape);
+              EXPECT_LT(estimate, std::exchange(narrower, estimate)) << name(algorithm) << name(protocol);
+            }
+          }
+        }
+      }
+    }
+  }
+}
+
+TEST(Choice, KeepsAChunkThatHoldsAnElementOfEveryBlock) {
+  const Fabric fabric = cluster(1024);
+  const Demand demand{reduce_scatter, 1000, 8};
+  const Shape usual = *shape_for(fabric, demand, log_step);
+  EXPECT_EQ(with_chunk(fabric, demand, usual, 5000).slice, 512U);
+  EXPECT_EQ(with_chunk(fabric, demand, usual, 4000).slice, usual.slice);
+}
+
 TEST(Choice, FailsWhenNcclAlgoLeavesNothing) {
   Fabric fabric = one_machine(8);
-  fabric.allowed = AlgorithmFilter("Tree");
+  fabric.steering = nccl_algo("Tree");
   EXPECT_THAT(refusal([&] {
                 choose(fabric, {all_gather, 1});
               }),
@@ -161,10 +197,10 @@ TEST(Choice, FailsWhenNcclAlgoLeavesNothing) {
 }
 
 std::string allowed(std::string_view text, Collective collective = all_reduce) {
-  const AlgorithmFilter filter(text);
+  const Steering::Wish wish = nccl_algo(text).wish(collective, Parameter::algorithm);
   std::vector<const char*> names;
   for (const Algorithm algorithm : kAlgorithms) {
-    if (filter.allows(collective, algorithm)) names.push_back(name(algorithm));
+    if (wish.allows(algorithm)) names.push_back(name(algorithm));
   }
   return fmt::to_string(fmt::join(names, " "));
 }

@@ -1,0 +1,133 @@
+#include "plugin/tuner.h"
+
+#include <algorithm>
+
+#include "base/params.h"
+#include "plugin/call.h"
+#include "plugin/tuner_abi.h"
+
+namespace weft::plugin {
+namespace {
+
+template <typename Array>
+void fill_all(Array& array, double value) {
+  for (auto& item : array) {
+    if constexpr (std::rank_v < Array >> 1) {
+      fill_all(item, value);
+    } else {
+      item = value;
+    }
+  }
+}
+
+// Every version's table starts with its name.
+std::string tuner_name(const Table& table) {
+  const char* name = *static_cast<const char* const*>(table.address);
+  return name != nullptr ? name : "(unnamed)";
+}
+
+template <typename Abi>
+class TunerAdapter final : public Tuner {
+ public:
+  TunerAdapter(const Table& table, const TunerJob& job, TunerConstants& constants)
+      : plugin_(*static_cast<const typename Abi::Functions*>(table.address)),
+        name_(tuner_name(table)),
+        setup_{job, constants} {
+    if (plugin_.init == nullptr || plugin_.getCollInfo == nullptr)
+      fail(ncclInvalidUsage, "plugin {}: {} is null", name_,
+           plugin_.init == nullptr ? "init" : "getCollInfo");
+    const std::lock_guard lock(table_state(&plugin_).mutex);
+    log::take_plugin_warning();  // An earlier warning is no reason for a later failure.
+    check_call(name_, "init", Abi::init(plugin_, &context_, setup_));
+    constants = setup_.constants;
+  }
+  TunerAdapter(const TunerAdapter&) = delete;
+
+  ~TunerAdapter() override {
+    const std::lock_guard lock(table_state(&plugin_).mutex);
+    if (const auto finalize = Abi::finalize(plugin_)) note_call(name_, "finalize", finalize(context_));
+  }
+
+  const std::string& name() const override { return name_; }
+
+  int adjust(ncclFunc_t function, size_t bytes, CostTable& costs) override {
+    int channels = 0;
+    check_call(name_, "getCollInfo", Abi::adjust(plugin_, context_, function, bytes, costs, &channels));
+    return channels;
+  }
+
+  size_t resize(ncclFunc_t function, size_t bytes, int algorithm, int protocol, int channels,
+                size_t chunk_bytes) override {
+    if (const auto ask = Abi::resize(plugin_))
+      check_call(name_, "getChunkSize",
+                 ask(context_, function, bytes, algorithm, protocol, channels, &chunk_bytes));
+    return chunk_bytes;
+  }
+
+ private:
+  const typename Abi::Functions& plugin_;
+  std::string name_;
+  TunerSetup setup_;
+  void* context_ = nullptr;  // A plugin may leave it null.
+};
+
+template <int kVersion = kTunerKind.newest>
+std::unique_ptr<Tuner> start_tuner(const Table& table, const TunerJob& job, TunerConstants& constants) {
+  if constexpr (kVersion > kTunerKind.oldest) {
+    if (table.version < kVersion) return start_tuner<kVersion - 1>(table, job, constants);
+  }
+  return std::make_unique<TunerAdapter<TunerAbi<kVersion>>>(table, job, constants);
+}
+
+}  // namespace
+
+TunerConstants::TunerConstants(double memory_latency, double net_latency, double bandwidth) {
+  fill_all(nccl.hwLatencies, memory_latency);
+  fill_all(nccl.hwLatencies[NCCL_HW_NET], net_latency);
+  for (auto* bandwidths : {&nccl.llMaxBws, &nccl.perChMaxRingLL128Bws, &nccl.perChMaxTreeLL128Bws,
+                           &nccl.perChMaxTreeBws, &nccl.perChMaxNVLSTreeBws}) {
+    fill_all(*bandwidths, bandwidth);
+  }
+  fill_all(bandwidth_ratios, 1);
+}
+
+std::optional<Table> find_tuner(const Library* net) {
+  for (const Finding& finding : discover(kTunerKind, params::kTunerPlugin.text(), net)) {
+    if (finding.table) return finding.table;
+    refuse(kTunerKind, finding, params::kTunerPlugin.name());
+  }
+  return std::nullopt;
+}
+
+std::unique_ptr<Tuner> open_tuner(const Table& table, const TunerJob& job, TunerConstants& constants) {
+  const std::string source = fmt::format("{} (ABI v{})", table.library.path(), table.version);
+  try {
+    std::unique_ptr<Tuner> tuner = start_tuner(table, job, constants);
+    log::info(NCCL_INIT | NCCL_TUNING, "using tuner plugin {} from {}", tuner->name(), source);
+    return tuner;
+  } catch (const Error& error) {
+    fail(error.code(), "tuner plugin {} cannot be used: {}", source, error.what());
+  }
+}
+
+std::vector<Finding> survey_tuners(const Library* net) {
+  std::vector<Finding> findings = discover(kTunerKind, params::kTunerPlugin.text(), net);
+  bool has_one = false;
+  for (Finding& finding : findings) {
+    if (!finding.table) continue;
+    finding.name = tuner_name(*finding.table);
+    if (std::exchange(has_one, true)) {
+      finding.problem = "a communicator has one tuner, the first";
+      continue;
+    }
+    try {
+      TunerConstants constants(1, 1, 1);
+      start_tuner(*finding.table, {}, constants);
+    } catch (const Error& error) {
+      finding.problem = error.what();
+    }
+  }
+  return findings;
+}
+
+}  // namespace weft::plugin

@@ -1,0 +1,118 @@
+#include "schedule/steering.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/split.hpp>
+#include <boost/algorithm/string/trim.hpp>
+#include <charconv>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/param.h"
+
+namespace weft::schedule {
+namespace {
+
+using Names = std::span<const char* const>;
+
+// NCCL's names for our algorithms, in their order, then its names that stand for none of them.
+constexpr std::array kNcclNames{"CollNetDirect", "NVLS", "Ring", "Tree", "PAT", "CollNetChain", "NVLSTree"};
+
+std::vector<std::string> split(std::string_view text, const char* separator) {
+  std::vector<std::string> parts;
+  boost::algorithm::split(parts, text, boost::algorithm::is_any_of(separator));
+  for (std::string& part : parts) boost::algorithm::trim(part);
+  std::erase(parts, "");
+  return parts;
+}
+
+std::optional<size_t> position(Names names, std::string_view word) {
+  const auto found =
+      std::find_if(names.begin(), names.end(), [&](const char* name) { return same_word(name, word); });
+  return found != names.end() ? std::optional(found - names.begin()) : std::nullopt;
+}
+
+size_t look_up(const char* what, Names names, std::string_view word) {
+  if (const auto index = position(names, word)) return *index;
+  fail(ncclInvalidArgument, "'{}' is no {}; use one of {}", word, what, fmt::join(names, ", "));
+}
+
+size_t read_algorithm(std::string_view word) {
+  if (const auto index = position(kAlgorithmNames, word)) return *index;
+  if (const auto index = position(kNcclNames, word)) return *index;
+  fail(ncclInvalidArgument, "'{}' is no algorithm; use one of {}, or of NCCL's names {}", word,
+       fmt::join(kAlgorithmNames, ", "), fmt::join(kNcclNames, ", "));
+}
+
+size_t read_protocol(std::string_view word) { return look_up("protocol", kProtocolNames, word); }
+
+uint32_t read_list(std::string_view list, size_t (*read_word)(std::string_view)) {
+  const bool inverted = list.starts_with('^');
+  uint32_t mask = 0;
+  for (const std::string& word : split(list.substr(inverted ? 1 : 0), ",")) mask |= 1U << read_word(word);
+  return inverted ? ~mask : mask;
+}
+
+uint32_t read_number(std::string_view word, size_t least, size_t most) {
+  uint32_t number = 0;
+  const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
+  if (error != std::errc() || end != word.end() || number < least || number > most)
+    fail(ncclInvalidArgument, "'{}' is no number from {} to {}", word, least, most);
+  return number;
+}
+
+uint32_t read_value(Parameter parameter, std::string_view text) {
+  if (parameter == Parameter::channels) return read_number(text, 1, kMostChannels);
+  if (parameter == Parameter::chunk_bytes) return read_number(text, kChunkUnit, kLargestChunk);
+  return read_list(text, parameter == Parameter::algorithm ? read_algorithm : read_protocol);
+}
+
+auto read_clauses(Decider by, Parameter parameter, std::string_view text) {
+  std::array<Steering::Wish, kSteerableCollectives> wishes;
+  const Names steerable = Names(kCollectiveNames).first(wishes.size());
+  bool first = true;
+  for (const std::string& clause : split(text, ";")) {
+    const std::vector<std::string> parts = split(clause, ":");
+    if (parts.size() == 1 && first) {
+      wishes.fill({read_value(parameter, parts[0]), by});
+    } else if (const auto collective = parts.size() == 2 ? position(steerable, parts[0]) : std::nullopt) {
+      wishes[*collective] = {read_value(parameter, parts[1]), by};
+    } else {
+      fail(ncclInvalidArgument, "'{}' should be COLLECTIVE:VALUE, with one of {}", clause,
+           fmt::join(steerable, ", "));
+    }
+    first = false;
+  }
+  return wishes;
+}
+
+}  // namespace
+
+Parameter parameter_named(std::string_view word) {
+  return static_cast<Parameter>(look_up("parameter", kParameterNames, word));
+}
+
+Collective collective_named(std::string_view word) {
+  return static_cast<Collective>(look_up("collective", kCollectiveNames, word));
+}
+
+const char* Steering::source(Decider by, Parameter parameter) {
+  if (by == Decider::api) return "weftCommSetSchedule";
+  return parameter == Parameter::algorithm ? "NCCL_ALGO" : "NCCL_PROTO";
+}
+
+void Steering::set(Decider by, Parameter parameter, std::string_view text) {
+  try {
+    (by == Decider::api ? api_ : settings_)[static_cast<size_t>(parameter)] =
+        read_clauses(by, parameter, text);
+  } catch (const Error& error) {
+    fail(by == Decider::api ? ncclInvalidArgument : ncclInvalidUsage, "{}: {}", source(by, parameter),
+         error.what());
+  }
+}
+
+}  // namespace weft::schedule

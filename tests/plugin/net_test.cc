@@ -6,7 +6,9 @@
 #include <cstdio>
 
 #include "base/error.h"
+#include "base/memory.h"
 #include "base/scoped.h"
+#include "plugin/net_adapter.h"
 
 namespace weft::test {
 namespace {
@@ -160,8 +162,8 @@ TEST(NetV12, EachCommunicatorHasAContext) {
   EXPECT_EQ(variable_of("healthy", "fake_contexts"), 2);
 
   ASSERT_EQ(first->devices().size(), 2U);
-  EXPECT_THAT(first->devices()[0], testing::FieldsAre("fake0", 400000, 4096U));
-  EXPECT_THAT(first->devices()[1], testing::FieldsAre("", 400000, 1U << 30));
+  EXPECT_THAT(first->devices()[0], testing::FieldsAre("fake0", 400000, 4096U, 0, 0, 0));
+  EXPECT_THAT(first->devices()[1], testing::FieldsAre("", 400000, 1U << 30, 0, 0, 0));
   first.reset();
   second.reset();
   EXPECT_EQ(variable_of("healthy", "fake_contexts"), 0);
@@ -235,6 +237,19 @@ TEST(NetV12, CarriesAMessageThroughTheSocketPlugin) {
   EXPECT_THAT(error_of(ncclRemoteError, wait), AllOf(HasSubstr("plugin Socket"), HasSubstr("127.0.0.1:")));
   net->deregister_memory(receiver, memory);
   net->close_receiver(receiver);
+}
+
+// Last, as the plugin then keeps its devices for as long as the process lives.
+TEST(NetV6, RefusesSizesThatAnIntWouldCutShort) {
+  const auto tables = plugin::exported_tables(plugin::kNetKind, plugin::Library::open({SOCKET_PLUGIN}));
+  ASSERT_EQ(tables.at(0).version, 6);
+  const auto net = plugin::start_net(tables[0], {});
+  const Mapping memory(size_t{1} << 31);
+  const std::span huge(memory.data(), memory.size());
+  EXPECT_THAT(error_of(ncclInvalidUsage, [&] { net->register_memory(nullptr, huge); }),
+              HasSubstr("a region of 2147483648 bytes"));
+  EXPECT_THAT(error_of(ncclInvalidUsage, [&] { net->send(nullptr, huge, nullptr, 0); }),
+              HasSubstr("a message of 2147483648 bytes"));
 }
 
 }  // namespace

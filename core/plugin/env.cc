@@ -18,7 +18,7 @@ namespace {
 
 struct EnvLayers {
   std::optional<EnvPlugin> files, external;
-  std::map<std::string, Assignment> passed_on;  // What we put into the environment for the external plugin.
+  std::map<std::string, Assignment> exported;  // What the layers put into the environment.
   std::vector<Finding> findings;
   std::optional<Error> failure;
   pid_t owner = getpid();
@@ -32,15 +32,19 @@ struct EnvLocks {
   std::recursive_mutex calling;
 };
 
-std::optional<Assignment> from_files(const EnvLayers& layers, const char* name) {
-  std::optional<Assignment> found = from_environment(name);
-  if (!found) return std::nullopt;
-  const auto passed = layers.passed_on.find(name);
-  if (passed != layers.passed_on.end() && passed->second.text == found->text) return passed->second;
-  if (layers.files && layers.files->value(name)) {
-    if (const auto place = layers.files->origin(name)) found->origin = "file " + *place;
+std::vector<std::string> names_in_environment() {
+  std::vector<std::string> names;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    names.emplace_back(*entry, std::strcspn(*entry, "="));
   }
-  return found;
+  return names;
+}
+
+// The environment's value, with the origin that it had before it got there.
+std::optional<Assignment> traced(const EnvLayers& layers, const std::string& name) {
+  const std::optional<Assignment> found = from_environment(name.c_str());
+  const auto ours = layers.exported.find(name);
+  return found && ours != layers.exported.end() && ours->second.text == found->text ? ours->second : found;
 }
 
 bool precedes_the_plugin(std::string_view name) {
@@ -51,7 +55,7 @@ bool precedes_the_plugin(std::string_view name) {
 std::optional<Assignment> from_layers(const char* name) {
   const std::lock_guard lock(per_process<EnvLocks>().calling);
   const EnvLayers& layers = *env_layers;
-  std::optional<Assignment> below = from_files(layers, name);
+  std::optional<Assignment> below = traced(layers, name);
   if (!layers.external || precedes_the_plugin(name)) return below;
 
   const EnvPlugin& plugin = *layers.external;
@@ -96,9 +100,18 @@ std::optional<EnvPlugin> start_layer(Finding& finding) {
   return plugin;
 }
 
+void note_exports(EnvLayers& layers, const EnvPlugin& files) {
+  for (const std::string& name : names_in_environment()) {
+    const auto text = files.value(name.c_str());
+    const auto place = files.origin(name.c_str());
+    if (text && place) layers.exported[name] = {*text, "file " + *place};
+  }
+}
+
 void start_layers(EnvLayers& layers) {
   layers.files =
       start_layer(layers.findings.emplace_back(examine(kEnvKind, bundled_candidate(kEnvKind, "file"))));
+  if (layers.files) note_exports(layers, *layers.files);
   const void* files_table = layers.files ? layers.findings.front().table->address : nullptr;
   log::configure();  // By the files too, so that the next plugin's init can be watched.
 
@@ -115,15 +128,14 @@ void pass_on_socket_settings(EnvLayers& layers) {
     const std::optional<Assignment> given = from_layers(name);
     const std::optional<Assignment> present = from_environment(name);
     if (!given || (present && present->text == given->text)) continue;
-    if (setenv(name, given->text.c_str(), 1) == 0) layers.passed_on[name] = *given;
+    if (setenv(name, given->text.c_str(), 1) == 0) layers.exported[name] = *given;
   }
 }
 
 void warn_of_unknown_names(const EnvLayers& layers) {
   std::map<std::string, std::string> origins;
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    const std::string name(*entry, std::strcspn(*entry, "="));
-    if (const auto given = from_files(layers, name.c_str())) origins[name] = given->origin;
+  for (const std::string& name : names_in_environment()) {
+    if (const auto given = traced(layers, name)) origins[name] = given->origin;
   }
   if (layers.external) {
     for (const std::string& name : layers.external->names())

@@ -63,14 +63,6 @@ typedef enum {
   ncclProfilerKernelPhaseStop = 31 /* From v7. */
 } ncclProfilerEventState_t;
 
-/* What a net plugin's call of its ncclProfilerCallback_t means. */
-enum {
-  ncclProfilerNetEventStart = 0,
-  ncclProfilerNetEventStop = 1,
-  ncclProfilerNetEventUpdate = 2,
-  ncclProfilerNetEventUpdateAndStop = 3
-};
-
 /* The parts of a descriptor that no version has changed. */
 typedef struct {
   pid_t pid; /* If it is another process's, so are the context and the parent. */

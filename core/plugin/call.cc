@@ -9,7 +9,7 @@
 namespace weft::plugin {
 namespace {
 
-struct TeardownFailure {
+struct LoggedFailure {
   std::optional<Error> first;
 };
 
@@ -40,14 +40,16 @@ void note_call(std::string_view plugin, const char* call, ncclResult_t result) n
       check_call(plugin, call, result);
     } catch (const Error& error) {
       log::write(log::Level::error, NCCL_ALL, error.what());
-      if (auto& first = per_thread<TeardownFailure>().first; !first) first = error;
+      keep_logged_failure(error);
     }
   } catch (const std::exception&) {  // Out of memory, which must not stop the teardown either.
   }
 }
 
-std::optional<Error> take_teardown_failure() {
-  return std::exchange(per_thread<TeardownFailure>().first, {});
+void keep_logged_failure(const Error& error) {
+  if (auto& first = per_thread<LoggedFailure>().first; !first) first = error;
 }
+
+std::optional<Error> take_logged_failure() { return std::exchange(per_thread<LoggedFailure>().first, {}); }
 
 }  // namespace weft::plugin

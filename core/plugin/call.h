@@ -31,7 +31,8 @@ inline void check_call(std::string_view plugin, const char* call, ncclResult_t r
 // For teardown: logs a failure and goes on.
 void note_call(std::string_view plugin, const char* call, ncclResult_t result) noexcept;
 
-// Returns and forgets the first such failure on this thread, for `weft check`.
-std::optional<Error> take_teardown_failure();
+// For `weft check`: the first failure on this thread that was only logged. Taking it forgets it.
+void keep_logged_failure(const Error& error);
+std::optional<Error> take_logged_failure();
 
 }  // namespace weft::plugin

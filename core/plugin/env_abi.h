@@ -21,6 +21,7 @@ class EnvPlugin {
   void finalize() const noexcept;
 
   std::optional<std::string> value(const char* name) const;
+  const char* borrow_value(const char* name) const { return get_(name); }  // Until that name is asked again.
 
   // These two are empty unless the plugin has Weft's extension.
   std::optional<std::string> origin(const char* name) const;

@@ -53,6 +53,7 @@ class ProfilerBase : public Profiler {
     try {
       const std::lock_guard lock(state_.mutex);
       failure_ = current_error().what();
+      keep_logged_failure(current_error());
       log::warn("rank {} goes on without a profiler: {}", job_.rank, failure_);
     } catch (const std::bad_alloc&) {  // It is off all the same.
     }

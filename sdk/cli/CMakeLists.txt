@@ -1,16 +1,22 @@
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
+add_library(weft_check STATIC
+  check/check.cc check/common_rules.cc check/env_rules.cc check/net_rules.cc check/net_speed.cc check/net_trial.cc
+  check/profiler_rules.cc check/referee.cc check/remote.cc check/report.cc check/rule.cc check/side.cc check/traffic.cc check/trial.cc
+  check/tuner_rules.cc check/wire.cc)
+target_include_directories(weft_check PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(weft_check PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
+target_compile_options(weft_check PRIVATE -O0) # Its time goes to plugins, memcpy and memcmp.
+target_link_libraries(weft_check PRIVATE weft weft_bootstrap weft_plugin nlohmann_json::nlohmann_json)
+weft_compile_as_one(weft_check)
+
 add_executable(weft_cli
   main.cc config.cc info.cc new.cc
   bench/bench.cc bench/collective.cc bench/measure.cc bench/membership.cc bench/pattern.cc bench/plan.cc
   bench/report.cc
-  check/check.cc check/common_rules.cc check/net_rules.cc check/net_speed.cc check/net_trial.cc check/referee.cc
-  check/remote.cc check/report.cc check/rule.cc check/side.cc check/traffic.cc check/trial.cc check/wire.cc
   run/binding.cc run/descendants.cc run/launch.cc run/supervisor.cc)
-target_include_directories(weft_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_definitions(weft_cli PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(weft_cli PRIVATE weft weft_base weft_bootstrap weft_kernels weft_plugin
+target_link_libraries(weft_cli PRIVATE weft weft_base weft_check weft_kernels weft_plugin
                                        CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::hwloc PkgConfig::sodium)
 set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
                                           INSTALL_RPATH $ORIGIN/../lib)
@@ -19,4 +25,4 @@ add_dependencies(weft_cli nccl-net-socket)
 install(TARGETS weft_cli RUNTIME DESTINATION bin)
 
 # Optimizing the parser and the JSON writer would only lengthen the build.
-set_source_files_properties(main.cc config.cc bench/report.cc check/report.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(main.cc config.cc bench/report.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -17,7 +17,7 @@ target_compile_definitions(cli_test PRIVATE WEFT_BIN_DIRECTORY="$<TARGET_FILE_DI
                                             FAKES="${CMAKE_CURRENT_BINARY_DIR}"
                                             PLUGINS="${WEFT_PLUGIN_DIRECTORY}")
 target_compile_options(cli_test PRIVATE -O0) # It only waits for other processes.
-add_dependencies(cli_test weft_cli faulty_library)
-foreach(kind net)
+add_dependencies(cli_test weft_cli faulty_library nccl-env-directory)
+foreach(kind net tuner profiler env)
   faulty_plugin(${kind})
 endforeach()

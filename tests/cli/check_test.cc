@@ -11,6 +11,7 @@ using nlohmann::json;
 using testing::ContainsRegex;
 using testing::ElementsAre;
 using testing::HasSubstr;
+using testing::Key;
 using testing::Not;
 
 constexpr int kFailsInWeft = 1;
@@ -30,6 +31,9 @@ class Check : public ShellTest {
  protected:
   Check() {
     setenv("FAULTY_NET", FAKES "/libfaulty_net.so", 1);
+    setenv("FAULTY_TUNER", FAKES "/libfaulty_tuner.so", 1);
+    setenv("FAULTY_PROFILER", FAKES "/libfaulty_profiler.so", 1);
+    setenv("FAULTY_ENV", FAKES "/libfaulty_env.so", 1);
     setenv("PLUGINS", PLUGINS, 1);
   }
 
@@ -61,6 +65,20 @@ TEST_F(Check, TheSocketPluginPassesInEveryVersion) {
   }
 }
 
+TEST_F(Check, TheOtherBundledPluginsPass) {
+  int checked = 0;
+  for (const auto& library : std::filesystem::directory_iterator(PLUGINS)) {
+    if (library.path().filename() == "libnccl-net-socket.so") continue;
+    setenv("LIBRARY", library.path().c_str(), 1);
+    for (const json& table : tables(R"(WEFT_CONF_DIR=. weft check "$LIBRARY")", 0)) {
+      EXPECT_EQ(table["works_in_weft"], true);
+      EXPECT_EQ(table["meets_nccl_contract"], true);
+      ++checked;
+    }
+  }
+  EXPECT_GE(checked, 4);
+}
+
 TEST_F(Check, SaysWhatItCouldNotTry) {
   const json all = tables(R"(weft check "$FAULTY_NET")", 0);
   ASSERT_EQ(all.size(), 2);
@@ -69,6 +87,12 @@ TEST_F(Check, SaysWhatItCouldNotTry) {
   EXPECT_THAT(rules_with("passed", all[0])["depth"], HasSubstr("32 receives and 64 sends"));
   EXPECT_EQ(all[1]["not_tried"], "Weft loads v6 to v12");
   EXPECT_EQ(all[1]["works_in_weft"], nullptr);
+}
+
+TEST_F(Check, AProfilerThatWantsNoEventsIsNotCreditedWithThem) {
+  const json table = tables(R"(FAULT=is-idle weft check "$FAULTY_PROFILER")", 0)[0];
+  EXPECT_EQ(rules_with("not tried", table)["abort"], "it asks for no events");
+  EXPECT_THAT(rules_with("passed", table), ElementsAre(Key("init"), Key("job"), Key("leaks")));
 }
 
 struct Fault {
@@ -99,7 +123,7 @@ const Fault kFaults[]{
     {"NET", "crashes", "transfer", kFailsInWeft, "killed by SIGSEGV .* while calling isend"},
     {"NET", "exits", "init", kFailsInWeft, "exited with status 0 while calling init"},
     {"NET", "crashes-at-exit", "job", kFailsInWeft, "SIGSEGV .* while running exit handlers"},
-    {"NET", "raises-sigpipe", "peer-death", kFailsInWeft, "killed by SIGPIPE"},
+    {"NET", "raises-sigpipe", "peer-death", kOnlyBreaksContract, "killed by SIGPIPE"},
     {"NET", "fails-to-deregister", "connect", kFailsInWeft, "deregMr failed with code 3: the region is busy"},
     {"NET", "leaks-descriptors", "leaks", kOnlyBreaksContract, "descriptors: 1"},
     {"NET", "leaks-threads", "leaks", kOnlyBreaksContract, "threads: 1"},
@@ -111,6 +135,30 @@ const Fault kFaults[]{
     {"NET", "gives-posted-sizes", "sizes", kOnlyBreaksContract, "gave 300000 as the size of a message of 8 "},
     {"NET", "ignores-tags", "groups", kOnlyBreaksContract, "message 1 arrived in the place of message 0"},
     {"NET", "is-shallow", "depth", kOnlyBreaksContract, "irecv failed with code 3: no request is free"},
+    {"TUNER", "refuses-large-jobs", "init", kFailsInWeft, "init failed with code 5"},
+    {"TUNER", "crashes", "answers", kFailsInWeft, "SIGSEGV .* while calling getCollInfo"},
+    {"TUNER", "overruns", "answers", kFailsInWeft, "wrote outside the table"},
+    {"TUNER", "forbids-all", "answers", kFailsInWeft, "no algorithm for Reduce of 1 bytes among 2 ranks"},
+    {"TUNER", "disagrees", "agreement", kFailsInWeft, "for Broadcast of 1024 bytes .* one process chose"},
+    {"TUNER", "spoils-a-constant", "constants", kOnlyBreaksContract, "a bandwidth to -inf"},
+    {"TUNER", "revives", "cells", kOnlyBreaksContract, "revives algorithm 4 with protocol 2"},
+    {"TUNER", "is-greedy", "limits", kOnlyBreaksContract, "65 channels"},
+    {"TUNER", "empties-chunks", "limits", kOnlyBreaksContract, "chunks of 0 bytes"},
+    {"TUNER", "leaks", "leaks", kOnlyBreaksContract, "bytes of heap"},
+    {"PROFILER", "needs-a-name", "init", kFailsInWeft, "SIGSEGV .* while calling init"},
+    {"PROFILER", "fails-to-finalize", "init", kFailsInWeft, "finalize failed with code 2"},
+    {"PROFILER", "crashes", "collectives", kFailsInWeft, "SIGSEGV .* while reporting a call's work"},
+    {"PROFILER", "refuses-sends", "sends", kFailsInWeft, "startEvent failed with code 4"},
+    {"PROFILER", "needs-completion", "abort", kFailsInWeft, "stopEvent failed with code 3"},
+    {"PROFILER", "needs-one-thread", "concurrency", kFailsInWeft, "startEvent failed with code 5"},
+    {"PROFILER", "leaks", "leaks", kOnlyBreaksContract, "bytes of heap"},
+    {"PROFILER", "has-one-context", "contexts", kFailsInWeft, "startEvent failed with code 5"},
+    {"ENV", "refuses", "init", kFailsInWeft, "init failed with code 2"},
+    {"ENV", "gives-empty-for-unset", "unset", kFailsInWeft, "getEnv gave a text"},
+    {"ENV", "wavers", "values", kFailsInWeft, "changed from one call to the next"},
+    {"ENV", "fails-to-finalize", "finalize", kFailsInWeft, "finalize failed with code 2"},
+    {"ENV", "shares-a-buffer", "lifetime", kOnlyBreaksContract, "changed when other names were asked for"},
+    {"ENV", "leaks", "leaks", kOnlyBreaksContract, "bytes of heap"},
 };
 
 INSTANTIATE_TEST_SUITE_P(, CheckCatches, testing::ValuesIn(kFaults), [](const auto& test) {

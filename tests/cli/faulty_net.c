@@ -53,11 +53,6 @@ static void record_pid(void) {
   fclose(pids);
 }
 
-static void crash(void) {
-  signal(SIGSEGV, SIG_DFL); /* Past a sanitizer's handler. */
-  raise(SIGSEGV);
-}
-
 __attribute__((constructor)) static void load(void) {
   if (has_fault("crashes-on-load")) crash();
 }

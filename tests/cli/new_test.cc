@@ -16,7 +16,7 @@ TEST_F(New, WritesAProjectWithNothingLeftToFillIn) {
 }
 
 TEST_F(New, RefusesABadKindOrNameAndWritesNothing) {
-  EXPECT_THAT(shell("weft new nett x").output, HasSubstr("'nett'; there are net"));
+  EXPECT_THAT(shell("weft new nett x").output, HasSubstr("'nett'; there are net, tuner, profiler, env"));
   for (const std::string name : {"''", ".", "..", "../x", "a/b", "'a b'", "a,b", "'a\"b'", "'a;b'", "'${x}'",
                                  "é", "-- -a", "$(printf %065d 0)"}) {
     const Outcome outcome = shell("weft new net " + name);

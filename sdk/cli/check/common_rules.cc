@@ -103,31 +103,33 @@ void run_job(Trial& trial) {
 }  // namespace
 
 void require_clean_teardown() {
-  if (const auto failure = plugin::take_teardown_failure()) throw Error(*failure);
+  if (const auto failure = plugin::take_logged_failure()) throw Error(*failure);
 }
 
-// A pool or a cache grows now and then, and a leak in every round.
+// A pool or a cache stops growing, if only for a round, and a leak never does.
 void require_no_leak(Trial& trial, const std::function<void()>& cycle) {
-  constexpr int kRounds = 4;
+  constexpr int kRounds = 8;
   constexpr int kCycles = 2;
   std::array<int64_t, kGauges.size()> last{};
   std::array<int64_t, kGauges.size()> least_growth;
   least_growth.fill(INT64_MAX);
+  const auto is_leaking = [&](size_t i) { return least_growth[i] >= kGauges[i].least_leak; };
   for (int round = 0; round <= kRounds; ++round) {
     for (int i = 0; i < kCycles; ++i) cycle();
+    bool suspect = false;
     for (size_t i = 0; i < kGauges.size(); ++i) {
       const int64_t now = kGauges[i].read();
       if (round > 0) least_growth[i] = std::min(least_growth[i], (now - last[i]) / kCycles);
       last[i] = now;
+      suspect = suspect || is_leaking(i);
     }
+    const bool other_is_suspect = trial.has_peer() && !trial.swap(suspect ? "suspect" : "").empty();
+    if (!suspect && !other_is_suspect) return;
   }
   std::vector<std::string> leaks;
   for (size_t i = 0; i < kGauges.size(); ++i) {
-    if (least_growth[i] >= kGauges[i].least_leak) {
-      leaks.push_back(fmt::format("{}: {}", kGauges[i].unit, least_growth[i]));
-    }
+    if (is_leaking(i)) leaks.push_back(fmt::format("{}: {}", kGauges[i].unit, least_growth[i]));
   }
-  trial.doing("");
   require(leaks.empty(), "each cycle leaves behind {}", fmt::join(leaks, ", "));
 }
 

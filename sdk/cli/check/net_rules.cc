@@ -187,9 +187,7 @@ void survive_peer(Trial& trial) {
     const Traffic traffic{within_limit(net, std::vector<size_t>(100, 70'000)), kSafeDepth};
     Duplex& duplex = net.connect(traffic.memory_bytes());
     exchange(net, duplex, {{8}});
-    trial.swap();
-    if (trial.rank() != 0) trial.die();
-    trial.hear();
+    net.lose_rank_1();
 
     const Traffic awaited{.sizes = {8}, .checked = false};
     Outflow out(net, duplex.out, traffic);
@@ -256,7 +254,7 @@ Suite net_suite() {
           {"speed", kWeft, "order", kTwo, in_context<measure_speed>, "Latency and bandwidth can be measured"},
           {"leaks", kContract, "transfer", kTwo, repeat_life_cycle,
            "From init to finalize, no descriptor, thread or memory is left behind"},
-          {"peer-death", kBoth, "order", kTwo | kSpendsThem, survive_peer,
+          {"peer-death", kContract, "order", kTwo | kSpendsThem, survive_peer,
            "After a peer's death no call crashes, blocks or invents a message"},
           {"gpu-memory", kContract, "init", kOneProcess, in_context<use_gpu_memory>,
            "GPU memory is registered, moved and flushed"},

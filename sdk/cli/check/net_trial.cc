@@ -19,6 +19,8 @@ NetTrial::NetTrial(Trial& trial) : trial_(trial) {
 }
 
 NetTrial::~NetTrial() {
+  // Some plugins fail a peer's last receive if the sender closes first, so Weft waits too.
+  if (!duplexes_.empty() && peer_lives_) trial_.swap();
   for (const auto& [out, in] : duplexes_) {
     trial_.doing("calling deregMr");
     net_->deregister_memory(out.connection, out.registration);
@@ -68,6 +70,13 @@ Duplex& NetTrial::connect(size_t memory_bytes,
   return duplex;
 }
 
+void NetTrial::lose_rank_1() {
+  trial_.swap();
+  if (trial_.rank() == 1) trial_.die();
+  trial_.hear();
+  peer_lives_ = false;
+}
+
 void NetTrial::register_memory(End& end, size_t bytes) {
   end.memory = Mapping(bytes);
   trial_.doing("calling regMr");
@@ -83,7 +92,7 @@ void with_net(Trial& trial, const std::function<void(NetTrial&)>& body) {
 }
 
 void poll_until(const std::function<bool()>& step) {
-  for (Waiter waiter(std::chrono::microseconds(20)); !step();) waiter.pause(Waiter::Wake::polled);
+  for (Waiter waiter(std::chrono::microseconds(5)); !step();) waiter.pause(Waiter::Wake::polled);
 }
 
 }  // namespace weft::cli::conformance

@@ -42,12 +42,16 @@ class NetTrial {
   Duplex& connect(size_t memory_bytes,
                   const std::function<void(plugin::Net::Listener*)>& before_connecting = {});
 
+  // Kills that process, and returns in the other once it is dead.
+  void lose_rank_1();
+
  private:
   void register_memory(End& end, size_t bytes);
 
   Trial& trial_;
   std::unique_ptr<plugin::Net> net_;
   std::deque<Duplex> duplexes_;
+  bool peer_lives_ = true;
 };
 
 // Runs `body` between init and finalize, and fails if any teardown call does.

@@ -5,7 +5,7 @@
 namespace weft::cli::conformance {
 
 std::span<const Suite> suites() {
-  static const std::vector<Suite> all{net_suite()};
+  static const std::vector<Suite> all{net_suite(), tuner_suite(), profiler_suite(), env_suite()};
   return all;
 }
 

@@ -52,7 +52,9 @@ const plugin::Table& Trial::table() {
 
 void Trial::run(std::string_view rule_name) {
   for (const Rule& rule : suite().rules) {
-    if (rule.name == rule_name) return rule.run(*this);
+    if (rule.name != rule_name) continue;
+    has_peer_ = (rule.staging & kTwoProcesses) != 0;
+    return rule.run(*this);
   }
   fail(ncclInvalidUsage, "there is no rule {}", rule_name);
 }

@@ -32,6 +32,7 @@ class Trial {
   const Suite& suite() const { return suite_of(symbol_); }
   const plugin::Table& table();
   int rank() const { return rank_; }  // 0, or 1 in the second of two processes.
+  bool has_peer() const { return has_peer_; }
   Clock::duration time_limit() const { return time_limit_; }
 
   // Completes "crashed while ..." and "timed out while ...". Other threads' activities go unrecorded.
@@ -83,6 +84,7 @@ class Trial {
   std::thread::id main_thread_ = std::this_thread::get_id();
   std::optional<plugin::Table> table_;
   Clock::duration time_limit_{};
+  bool has_peer_ = false;
   Note verdict_{};
 };
 

@@ -154,6 +154,11 @@ TEST(NetPlugin, ThatGivesANullListenerFailsTheCall) {
   });
 }
 
+TEST(NetPlugin, MaySetTheProtocolInItsInit) {
+  expect_refusal(job_through(fussy(12), {{"FUSSY_FAULT", "sets NCCL_PROTO"}}),
+                 {"NCCL_PROTO", "from-the-plugin"});
+}
+
 TEST(NetPlugin, MayWaitForThePeerInItsLastClose) {
   run(job_through(fussy(11), {{"FUSSY_FAULT", "close waits"}}), [](Rank& me) {
     check(me, {.kind = Kind::all_to_all});

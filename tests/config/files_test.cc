@@ -133,10 +133,7 @@ class ConfDirectory : public WeftConfig {
 };
 
 TEST_F(ConfDirectory, ValuesAreReadAsPeopleSaveThem) {
-  for (const char* text : {"a #b", "a #b\n",
-                           "\xEF\xBB\xBF"
-                           "a #b\r\n",
-                           "\n  a #b \t\n\n", "\"a #b\"\n", "'a #b'"}) {
+  for (const char* text : {"a #b", "a #b\n", "\uFEFFa #b\r\n", "\n  a #b \t\n\n", "\"a #b\"\n", "'a #b'"}) {
     save("map/NCCL_HOSTID", text);
     EXPECT_EQ(config(settings_ + "NCCL_HOSTID=c WEFT_TIMEOUT=3", "NCCL_HOSTID|WEFT_TIMEOUT"),
               "NCCL_HOSTID a #b plugin directory: " + (map_ / "NCCL_HOSTID").string() +

@@ -14,6 +14,7 @@
 
 #include <cstdlib>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <set>
@@ -49,7 +50,7 @@ class WEFT_SDK_LOCAL EnvExport {
     set_logger(logger);
     return guard([] {
       const std::lock_guard lock(mutex_);
-      if (running_ == nullptr) running_ = new Running;
+      if (running_ == nullptr) running_ = std::make_unique<Running>().release();
       ++running_->hosts;
     });
   }

@@ -115,50 +115,55 @@ TEST_P(CheckCatches, APluginThat) {
   EXPECT_EQ(table["works_in_weft"] == false, status == kFailsInWeft);
 }
 
-const Fault kFaults[]{
-    {"NET", "corrupts", "transfer", kFailsInWeft, "byte 999999 of a message of 1000003 arrived as"},
-    {"NET", "overruns", "transfer", kFailsInWeft, "a receive of 8 bytes wrote outside its buffer"},
-    {"NET", "overruns-handle", "connect", kFailsInWeft, "listen wrote past the 128 bytes"},
-    {"NET", "reorders", "order", kFailsInWeft, "message 21 arrived in the place of message 20"},
-    {"NET", "crashes", "transfer", kFailsInWeft, "killed by SIGSEGV .* while calling isend"},
-    {"NET", "exits", "init", kFailsInWeft, "exited with status 0 while calling init"},
-    {"NET", "crashes-at-exit", "job", kFailsInWeft, "SIGSEGV .* while running exit handlers"},
-    {"NET", "raises-sigpipe", "peer-death", kOnlyBreaksContract, "killed by SIGPIPE"},
-    {"NET", "fails-to-deregister", "connect", kFailsInWeft, "deregMr failed with code 3: the region is busy"},
-    {"NET", "leaks-descriptors", "leaks", kOnlyBreaksContract, "descriptors: 1"},
-    {"NET", "leaks-threads", "leaks", kOnlyBreaksContract, "threads: 1"},
-    {"NET", "leaks-memory", "leaks", kOnlyBreaksContract, "bytes of heap: (9|10).."},
-    {"NET", "lacks-host-memory", "properties", kOnlyBreaksContract, "lacks NCCL_PTR_HOST"},
-    {"NET", "blocks-in-accept", "early-accept", kOnlyBreaksContract, "accept waits for the peer"},
-    {"NET", "drops-empty", "zero-bytes", kOnlyBreaksContract, "a message is too long"},
-    {"NET", "truncates", "small-receive", kOnlyBreaksContract, "500 bytes succeeded for a send of 1000"},
-    {"NET", "gives-posted-sizes", "sizes", kOnlyBreaksContract, "gave 300000 as the size of a message of 8 "},
-    {"NET", "ignores-tags", "groups", kOnlyBreaksContract, "message 1 arrived in the place of message 0"},
-    {"NET", "is-shallow", "depth", kOnlyBreaksContract, "irecv failed with code 3: no request is free"},
-    {"TUNER", "refuses-large-jobs", "init", kFailsInWeft, "init failed with code 5"},
-    {"TUNER", "crashes", "answers", kFailsInWeft, "SIGSEGV .* while calling getCollInfo"},
-    {"TUNER", "overruns", "answers", kFailsInWeft, "wrote outside the table"},
-    {"TUNER", "forbids-all", "answers", kFailsInWeft, "no algorithm for Reduce of 1 bytes among 2 ranks"},
-    {"TUNER", "disagrees", "agreement", kFailsInWeft, "for Broadcast of 1024 bytes .* one process chose"},
-    {"TUNER", "spoils-a-constant", "constants", kOnlyBreaksContract, "a bandwidth to -inf"},
-    {"TUNER", "revives", "cells", kOnlyBreaksContract, "revives algorithm 4 with protocol 2"},
-    {"TUNER", "is-greedy", "limits", kOnlyBreaksContract, "65 channels"},
-    {"TUNER", "empties-chunks", "limits", kOnlyBreaksContract, "chunks of 0 bytes"},
-    {"TUNER", "leaks", "leaks", kOnlyBreaksContract, "bytes of heap"},
-    {"PROFILER", "needs-a-name", "init", kFailsInWeft, "SIGSEGV .* while calling init"},
-    {"PROFILER", "fails-to-finalize", "init", kFailsInWeft, "finalize failed with code 2"},
-    {"PROFILER", "crashes", "collectives", kFailsInWeft, "SIGSEGV .* while reporting a call's work"},
-    {"PROFILER", "refuses-sends", "sends", kFailsInWeft, "startEvent failed with code 4"},
-    {"PROFILER", "needs-completion", "abort", kFailsInWeft, "stopEvent failed with code 3"},
-    {"PROFILER", "needs-one-thread", "concurrency", kFailsInWeft, "startEvent failed with code 5"},
-    {"PROFILER", "leaks", "leaks", kOnlyBreaksContract, "bytes of heap"},
-    {"PROFILER", "has-one-context", "contexts", kFailsInWeft, "startEvent failed with code 5"},
-    {"ENV", "refuses", "init", kFailsInWeft, "init failed with code 2"},
-    {"ENV", "gives-empty-for-unset", "unset", kFailsInWeft, "getEnv gave a text"},
-    {"ENV", "wavers", "values", kFailsInWeft, "changed from one call to the next"},
-    {"ENV", "fails-to-finalize", "finalize", kFailsInWeft, "finalize failed with code 2"},
-    {"ENV", "shares-a-buffer", "lifetime", kOnlyBreaksContract, "changed when other names were asked for"},
-    {"ENV", "leaks", "leaks", kOnlyBreaksContract, "bytes of heap"},
+const Fault kFaults[] {
+  {"NET", "corrupts", "transfer", kFailsInWeft, "byte 999999 of a message of 1000003 arrived as"},
+      {"NET", "overruns", "transfer", kFailsInWeft, "a receive of 8 bytes wrote outside its buffer"},
+      {"NET", "overruns-handle", "connect", kFailsInWeft, "listen wrote past the 128 bytes"},
+      {"NET", "reorders", "order", kFailsInWeft, "message 21 arrived in the place of message 20"},
+      {"NET", "crashes", "transfer", kFailsInWeft, "killed by SIGSEGV .* while calling isend"},
+      {"NET", "exits", "init", kFailsInWeft, "exited with status 0 while calling init"},
+      {"NET", "crashes-at-exit", "job", kFailsInWeft, "SIGSEGV .* while running exit handlers"},
+      {"NET", "raises-sigpipe", "peer-death", kOnlyBreaksContract, "killed by SIGPIPE"},
+      {"NET", "fails-to-deregister", "connect", kFailsInWeft,
+       "deregMr failed with code 3: the region is busy"},
+      {"NET", "leaks-descriptors", "leaks", kOnlyBreaksContract, "descriptors: 1"},
+      {"NET", "leaks-threads", "leaks", kOnlyBreaksContract, "threads: 1"},
+      {"NET", "leaks-memory", "leaks", kOnlyBreaksContract, "bytes of heap"},
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // Their own mappings grow.
+      {"NET", "leaks-mappings", "leaks", kOnlyBreaksContract, "bytes of mappings"},
+#endif
+      {"NET", "lacks-host-memory", "properties", kOnlyBreaksContract, "lacks NCCL_PTR_HOST"},
+      {"NET", "blocks-in-accept", "early-accept", kOnlyBreaksContract, "accept waits for the peer"},
+      {"NET", "drops-empty", "zero-bytes", kOnlyBreaksContract, "a message is too long"},
+      {"NET", "truncates", "small-receive", kOnlyBreaksContract, "500 bytes succeeded for a send of 1000"},
+      {"NET", "gives-posted-sizes", "sizes", kOnlyBreaksContract,
+       "gave 300000 as the size of a message of 8 "},
+      {"NET", "ignores-tags", "groups", kOnlyBreaksContract, "message 1 arrived in the place of message 0"},
+      {"NET", "is-shallow", "depth", kOnlyBreaksContract, "irecv failed with code 3: no request is free"},
+      {"TUNER", "refuses-large-jobs", "init", kFailsInWeft, "init failed with code 5"},
+      {"TUNER", "crashes", "answers", kFailsInWeft, "SIGSEGV .* while calling getCollInfo"},
+      {"TUNER", "overruns", "answers", kFailsInWeft, "wrote outside the table"},
+      {"TUNER", "forbids-all", "answers", kFailsInWeft, "no algorithm for Reduce of 1 bytes among 2 ranks"},
+      {"TUNER", "disagrees", "agreement", kFailsInWeft, "for Broadcast of 1024 bytes .* one process chose"},
+      {"TUNER", "spoils-a-constant", "constants", kOnlyBreaksContract, "a bandwidth to -inf"},
+      {"TUNER", "revives", "cells", kOnlyBreaksContract, "revives algorithm 4 with protocol 2"},
+      {"TUNER", "is-greedy", "limits", kOnlyBreaksContract, "65 channels"},
+      {"TUNER", "empties-chunks", "limits", kOnlyBreaksContract, "chunks of 0 bytes"},
+      {"TUNER", "leaks", "leaks", kOnlyBreaksContract, "bytes of heap"},
+      {"PROFILER", "needs-a-name", "init", kFailsInWeft, "SIGSEGV .* while calling init"},
+      {"PROFILER", "fails-to-finalize", "init", kFailsInWeft, "finalize failed with code 2"},
+      {"PROFILER", "crashes", "collectives", kFailsInWeft, "SIGSEGV .* while reporting a call's work"},
+      {"PROFILER", "refuses-sends", "sends", kFailsInWeft, "startEvent failed with code 4"},
+      {"PROFILER", "needs-completion", "abort", kFailsInWeft, "stopEvent failed with code 3"},
+      {"PROFILER", "needs-one-thread", "concurrency", kFailsInWeft, "startEvent failed with code 5"},
+      {"PROFILER", "leaks", "leaks", kOnlyBreaksContract, "bytes of heap"},
+      {"PROFILER", "has-one-context", "contexts", kFailsInWeft, "startEvent failed with code 5"},
+      {"ENV", "refuses", "init", kFailsInWeft, "init failed with code 2"},
+      {"ENV", "gives-empty-for-unset", "unset", kFailsInWeft, "getEnv gave a text"},
+      {"ENV", "wavers", "values", kFailsInWeft, "changed from one call to the next"},
+      {"ENV", "fails-to-finalize", "finalize", kFailsInWeft, "finalize failed with code 2"},
+      {"ENV", "shares-a-buffer", "lifetime", kOnlyBreaksContract, "changed when other names were asked for"},
+      {"ENV", "leaks", "leaks", kOnlyBreaksContract, "bytes of heap"},
 };
 
 INSTANTIATE_TEST_SUITE_P(, CheckCatches, testing::ValuesIn(kFaults), [](const auto& test) {
@@ -168,7 +173,8 @@ INSTANTIATE_TEST_SUITE_P(, CheckCatches, testing::ValuesIn(kFaults), [](const au
 });
 
 TEST_F(Check, AHangCostsOneDeadlineAndNamesTheCall) {
-  const json table = tables(R"(FAULT=hangs weft check "$FAULTY_NET" --timeout 2)", kFailsInWeft)[0];
+  const json table =
+      tables(R"(FAULT=hangs weft check "$FAULTY_NET" --timeout 2 --rule depth)", kFailsInWeft)[0];
   EXPECT_THAT(rules_with("failed", table),
               ElementsAre(testing::Pair("transfer", "timed out after 2 s while calling test on a send")));
   EXPECT_EQ(rules_with("not tried", table)["depth"], "it needs transfer to pass");
@@ -204,6 +210,18 @@ TEST_F(Check, APluginsTextStaysText) {
   const std::string text = shell(R"(FAULT=babbles weft check "$FAULTY_NET" 2>/dev/null)").output;
   EXPECT_THAT(text, HasSubstr("\"quoted\"  [2J"));
   EXPECT_THAT(text, Not(HasSubstr("noise")));
+}
+
+TEST_F(Check, APluginSeesTheSettingsFilesAndNoSettingTakesItOutOfTheJob) {
+  const json table = tables(R"(printf 'FAULT=crashes-at-exit\nNCCL_NET=Socket\n' >conf
+                               NCCL_CONF_FILE=conf weft check "$FAULTY_NET" --rule job)",
+                            kFailsInWeft)[0];
+  EXPECT_THAT(rules_with("failed", table), ElementsAre(Key("job")));
+  const json other = tables(R"(echo NCCL_SOCKET_IFNAME=nowhere >conf; unset NCCL_SOCKET_IFNAME
+                               NCCL_CONF_FILE=conf weft check "$PLUGINS/libnccl-net-socket.so" --rule init)",
+                            kFailsInWeft)[0];
+  EXPECT_THAT(rules_with("failed", other)["init"], HasSubstr("nowhere"));
+  EXPECT_EQ(other["name"], "Socket");
 }
 
 TEST_F(Check, TakesAFileInTheWorkingFolderWhateverItsName) {

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 #include <weft/abi/net_v12.h>
 
@@ -106,6 +107,7 @@ static ncclResult_t connect_to(void* context, int device, void* handle, void** s
   if (has_fault("leaks-descriptors")) dup(STDERR_FILENO);
   if (has_fault("leaks-threads")) pthread_create(&thread, NULL, hang, NULL);
   if (has_fault("leaks-memory")) logger(NCCL_LOG_TRACE, NCCL_NET, "", 0, "%p", malloc(1000));
+  if (has_fault("leaks-mappings")) mmap(NULL, 1 << 16, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   close(creat(handle, 0600));
   *sender = new_comm(handle);
   return ncclSuccess;

@@ -14,10 +14,7 @@
 
 #include "plugin/call.h"
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define WEFT_SANITIZER_OWNS_HEAP
-extern "C" size_t __sanitizer_get_current_allocated_bytes();
-#endif
+extern "C" size_t __sanitizer_get_current_allocated_bytes();  // NOLINT(bugprone-reserved-identifier)
 
 namespace weft::cli::conformance {
 namespace {
@@ -26,26 +23,24 @@ int64_t count_entries(const char* folder) {
   return std::distance(std::filesystem::directory_iterator(folder), {});
 }
 
-// In use on the heap, and mapped apart from it.
-int64_t memory_bytes() {
-#ifdef WEFT_SANITIZER_OWNS_HEAP
-  return __sanitizer_get_current_allocated_bytes();  // Its mappings grow with what has been freed.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+// A sanitizer has a heap of its own, whose mappings grow with what has been freed.
+int64_t heap_bytes() { return __sanitizer_get_current_allocated_bytes(); }
+int64_t mapped_bytes() { return 0; }
 #else
+int64_t heap_bytes() {
+  const struct mallinfo2 heap = mallinfo2();
+  return heap.uordblks + heap.hblkhd;
+}
+
+// Apart from the heap.
+int64_t mapped_bytes() {
   int64_t pages = 0;
   std::ifstream("/proc/self/statm") >> pages;
   const struct mallinfo2 heap = mallinfo2();
-  return pages * getpagesize() - heap.fordblks;
-#endif
+  return pages * getpagesize() - heap.arena - heap.hblkhd;
 }
-
-int64_t heap_bytes() {
-#ifdef WEFT_SANITIZER_OWNS_HEAP
-  return __sanitizer_get_current_allocated_bytes();
-#else
-  const struct mallinfo2 heap = mallinfo2();
-  return heap.uordblks + heap.hblkhd;
 #endif
-}
 
 struct Gauge {
   const char* unit;
@@ -57,7 +52,7 @@ constexpr std::array kGauges{
     Gauge{"descriptors", 1, [] { return count_entries("/proc/self/fd"); }},
     Gauge{"threads", 1, [] { return count_entries("/proc/self/task"); }},
     Gauge{"bytes of heap", 64, heap_bytes},
-    Gauge{"bytes of mappings", 4096, memory_bytes},
+    Gauge{"bytes of mappings", 4096, mapped_bytes},
 };
 
 void succeed(ncclResult_t result) { require(result == ncclSuccess, "{}", ncclGetLastError(nullptr)); }
@@ -94,7 +89,8 @@ void run_job(Trial& trial) {
   }
   setenv(trial.suite().variable, trial.library().c_str(), 1);
   setenv("NCCL_SHM_DISABLE", "1", 1);  // Net plugins get the traffic, and profilers its events.
-  unsetenv("NCCL_COMM_ID");
+  // Empty, so that no settings file sets them either.
+  for (const char* name : {"NCCL_COMM_ID", "NCCL_NET"}) setenv(name, "", 1);
   run_collectives(trial);
   run_collectives(trial);
   trial.exit();

@@ -33,7 +33,7 @@ Settings ask_all(const plugin::EnvPlugin& env) {
   return settings;
 }
 
-void start_env(Trial& trial) { trial.name_table(started(trial).name()); }
+void start_env(Trial& trial) { started(trial); }
 
 void ask_unknown_name(Trial& trial) {
   require(!started(trial).value(kUnknownName), "getEnv gave a text for {}", kUnknownName);

@@ -31,7 +31,7 @@ Depths connect_and_exchange(NetTrial& net, const Traffic& traffic) {
 }
 
 void start_up(NetTrial& net) {
-  net.trial().name_table(net.net().name());
+  net.trial().name_table(net.net().name());  // Some plugins change it in init.
   const size_t count = net.net().devices().size();
   net.trial().saw(fmt::format("It starts with {} device{}; the rules use {}", count, count == 1 ? "" : "s",
                               net.device().name));

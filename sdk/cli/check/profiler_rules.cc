@@ -151,7 +151,6 @@ class Rehearsal {
 
 void start_profiler(Trial& trial) {
   Rehearsal named(trial);
-  trial.name_table(named.profiler().name());
   trial.saw(
       fmt::format("It starts and finalizes, and gets the events {:#x}", named.profiler().wanted_events()));
   named.finalize();

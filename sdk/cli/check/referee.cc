@@ -39,7 +39,7 @@ Verdict Referee::conduct(const Note& order, size_t processes) {
     for (const int rank : {0, 1}) {
       while (const auto note = sides_[rank]->receive()) {
         using enum Note::Kind;
-        if (note->kind == failed || note->kind == died) return failure(note->text);
+        if (note->kind == failed || note->kind == died) return failure(verdict, note->text);
         if (note->kind == word) sides_[1 - rank]->send(*note);
         if (note->kind == named) verdict.table_name = note->text;
         if (note->kind == figure) verdict.figures[note->text] = note->value;
@@ -50,21 +50,22 @@ Verdict Referee::conduct(const Note& order, size_t processes) {
       }
     }
   }
-  return failure("");
+  return failure(verdict, "");
 }
 
 // With no reason, time has run out.
-Verdict Referee::failure(std::string reason) {
+Verdict Referee::failure(const Verdict& so_far, std::string reason) {
   std::vector<std::string> activities;
   for (const Note& note : stop_workers()) {
     if (note.kind == Note::Kind::died) reason = note.text;  // The other's complaint is only its effect.
     if (note.kind == Note::Kind::stopped && !note.text.empty()) activities.push_back(note.text);
   }
-  if (!reason.empty()) return {Verdict::Result::failed, reason};
-  activities.erase(std::unique(activities.begin(), activities.end()), activities.end());
-  return {Verdict::Result::failed,
-          fmt::format("timed out after {} s{}{}", time_limit_.count(), activities.empty() ? "" : " while ",
-                      fmt::join(activities, " and "))};
+  if (reason.empty()) {
+    activities.erase(std::unique(activities.begin(), activities.end()), activities.end());
+    reason = fmt::format("timed out after {} s{}{}", time_limit_.count(), activities.empty() ? "" : " while ",
+                         fmt::join(activities, " and "));
+  }
+  return {.result = Verdict::Result::failed, .text = reason, .table_name = so_far.table_name};
 }
 
 std::vector<Note> Referee::stop_workers() {

@@ -39,7 +39,7 @@ class Referee {
  private:
   void start_workers(const std::string& symbol);
   Verdict conduct(const Note& order, size_t processes);
-  Verdict failure(std::string reason);
+  Verdict failure(const Verdict& so_far, std::string reason);
   std::vector<Note> stop_workers();
 
   std::array<Side*, 2> sides_;

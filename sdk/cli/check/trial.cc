@@ -6,6 +6,8 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "plugin/env.h"
+
 namespace weft::cli::conformance {
 
 Trial::Trial(std::string library, std::string symbol, int rank, Wire wire, LastWords& last_words)
@@ -44,8 +46,14 @@ void Trial::list_tables() {
 
 const plugin::Table& Trial::table() {
   if (table_) return *table_;
+  doing("reading the settings");
+  if (&suite().kind != &plugin::kEnvKind)
+    plugin::open_env();  // As in a job, the plugin sees the settings files.
   for (const plugin::Table& table : plugin::exported_tables(suite().kind, load())) {
-    if (symbol_of(suite().kind, table.version) == symbol_) return table_.emplace(table);
+    if (symbol_of(suite().kind, table.version) != symbol_) continue;
+    doing("reading the table's name");
+    name_table(plugin::table_name(table));
+    return table_.emplace(table);
   }
   fail(ncclInvalidUsage, "{} does not export {}", library_, symbol_);
 }

@@ -129,11 +129,7 @@ void for_each_answer(Trial& trial) {
 }
 
 void start_for_each_job(Trial& trial) {
-  for (const plugin::TunerJob& job : kJobs) {
-    auto tuner = start_tuner(trial, job);
-    trial.name_table(tuner->name());
-    finalize_tuner(trial, std::move(tuner));
-  }
+  for (const plugin::TunerJob& job : kJobs) finalize_tuner(trial, start_tuner(trial, job));
 }
 
 void check_constants(Trial& trial) {

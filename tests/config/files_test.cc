@@ -1,5 +1,6 @@
 // The `file` and `directory` env plugins.
 #include "config/settings.h"
+#include "support/process.h"
 
 namespace weft::test {
 namespace {
@@ -115,6 +116,15 @@ TEST_F(ConfFile, CanNameTheEnvPluginOrBeNamedAsIt) {
     EXPECT_EQ(config(settings + "NCCL_ENV_PLUGIN=" + plugin, "NCCL_HOSTID|WEFT_TIMEOUT"),
               once + "WEFT_TIMEOUT 1 file f:2\n");
   }
+}
+
+TEST_F(ConfFile, GivesBenchTheRendezvousThatItsLauncherLacks) {
+  save("f", "NCCL_COMM_ID=" + free_loopback_address() + "\nWEFT_JOB_SECRET=hush\n");
+  const Outcome outcome = shell(R"(
+    export NCCL_CONF_FILE=f WORLD_SIZE=2
+    RANK=1 weft bench all_reduce -e 8 -n 1 &
+    RANK=0 weft bench all_reduce -e 8 -n 1 && wait $!)");
+  EXPECT_EQ(outcome.status, 0) << outcome.output;
 }
 
 class ConfDirectory : public WeftConfig {

@@ -112,12 +112,14 @@ std::unique_ptr<Tuner> open_tuner(const Table& table, const TunerJob& job, Tuner
 
 std::vector<Finding> survey_tuners(const Library* net) {
   std::vector<Finding> findings = discover(kTunerKind, params::kTunerPlugin.text(), net);
-  bool has_one = false;
+  bool settled = false;
   for (Finding& finding : findings) {
+    const bool comes_late =
+        std::exchange(settled, settled || finding.table || finding.origin == Origin::named);
     if (!finding.table) continue;
     finding.name = tuner_name(*finding.table);
-    if (std::exchange(has_one, true)) {
-      finding.problem = "a communicator has one tuner, the first";
+    if (comes_late) {
+      finding.problem = "only the first tuner of a list is used";
       continue;
     }
     try {

@@ -293,6 +293,24 @@ TEST(Tuner, ThatFailsOnOneRankLeavesNoOtherWaiting) {
   }
 }
 
+TEST(Tuner, ThatFailsBehindARunningCallFailsTheCommunicator) {
+  run(tuned({}), [](Rank& me) {
+    if (me.rank == 0) {
+      weftStream_t stream = nullptr;
+      ASSERT_OK(weftStreamCreate(&stream));
+      Operation running(me, {});
+      EXPECT_OK(running.issue(stream));
+      script.adjust_result = ncclSystemError;
+      EXPECT_ERROR(Operation(me, {}).issue(stream), ncclSystemError, "getCollInfo");
+      EXPECT_ERROR(weftStreamSynchronize(stream, -1), ncclSystemError, "getCollInfo");
+      EXPECT_OK(weftStreamDestroy(stream));
+    } else {
+      EXPECT_TRUE(eventually([&] { return settle(ncclInProgress, me.comm) == ncclRemoteError; }));
+    }
+    me.meet();
+  });
+}
+
 TEST(Tuner, ThatAnswersDifferentlyOnOneRankIsCaught) {
   struct Difference {
     const char* name;

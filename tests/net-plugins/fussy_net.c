@@ -216,7 +216,7 @@ static Request* new_request(Comm* comm, const char* data, size_t size) {
   int registered = 0;
   for (unsigned i = 0; i < comm->regions; ++i)
     registered |= comm->begins[i] <= data && data + size <= comm->ends[i];
-  DEMAND(registered && comm->posted - comm->finished < kMostRequests);
+  DEMAND(registered && size > 0 && comm->posted - comm->finished < kMostRequests);
   if (++comm->calls % 2 != 0) return NULL;
   Request* request = &comm->requests[comm->posted++ % kMostRequests];
   request->comm = comm;

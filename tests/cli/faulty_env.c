@@ -4,6 +4,8 @@
 
 #include "fault.h"
 
+/* NOLINTBEGIN(misc-unused-parameters): the ABI sets them. */
+
 static ncclResult_t init(uint8_t major, uint8_t minor, uint8_t patch, const char* suffix) {
   return has_fault("refuses") ? ncclSystemError : ncclSuccess;
 }
@@ -22,3 +24,4 @@ static const char* get_env(const char* name) {
 }
 
 const ncclEnv_v1_t ncclEnvPlugin_v1 = {"Faulty", init, finalize, get_env};
+/* NOLINTEND(misc-unused-parameters) */

@@ -12,6 +12,8 @@
 
 #include "fault.h"
 
+/* NOLINTBEGIN(misc-unused-parameters): the ABI sets them. */
+
 enum { kMaxRecvs = 2, kNameBytes = 64 };
 
 typedef struct {
@@ -36,6 +38,8 @@ static ncclResult_t refuse(const char* reason) {
   logger(NCCL_LOG_WARN, NCCL_ALL, __FILE__, __LINE__, "%s", reason);
   return ncclInternalError;
 }
+
+static void lose(void* memory) { logger(NCCL_LOG_TRACE, NCCL_NET, __FILE__, __LINE__, "%p", memory); }
 
 static void* hang(void* unused) {
   while (pause() != 0) continue;
@@ -106,8 +110,8 @@ static ncclResult_t connect_to(void* context, int device, void* handle, void** s
   pthread_t thread;
   if (has_fault("leaks-descriptors")) dup(STDERR_FILENO);
   if (has_fault("leaks-threads")) pthread_create(&thread, NULL, hang, NULL);
-  if (has_fault("leaks-memory")) logger(NCCL_LOG_TRACE, NCCL_NET, "", 0, "%p", malloc(1000));
-  if (has_fault("leaks-mappings")) mmap(NULL, 1 << 16, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (has_fault("leaks-memory")) lose(malloc(1000));
+  if (has_fault("leaks-mappings")) lose(mmap(NULL, 1 << 16, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   close(creat(handle, 0600));
   *sender = new_comm(handle);
   return ncclSuccess;
@@ -226,3 +230,4 @@ ncclNet_v12_t ncclNetPlugin_v12 = {.name = "Files \"\xff\"\n",
                                    .closeRecv = close_comm,
                                    .closeListen = close_comm};
 const char ncclNetPlugin_v5[] = "too old to be looked into";
+/* NOLINTEND(misc-unused-parameters) */

@@ -4,6 +4,8 @@
 
 #include "fault.h"
 
+/* NOLINTBEGIN(misc-unused-parameters): the ABI sets them. */
+
 static pthread_t first_thread;
 static int is_torn_down;
 static _Thread_local int open_kernels;
@@ -46,3 +48,4 @@ static ncclResult_t finalize(void* context) {
 
 const ncclProfiler_v5_t ncclProfiler_v5 = {"Faulty",           init,    start_event, stop_event,
                                            record_event_state, finalize};
+/* NOLINTEND(misc-unused-parameters) */

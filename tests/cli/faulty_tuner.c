@@ -5,6 +5,8 @@
 
 #include "fault.h"
 
+/* NOLINTBEGIN(misc-unused-parameters): the ABI sets them. */
+
 static ncclResult_t init(void** context, uint64_t id, size_t ranks, size_t machines, ncclDebugLogger_t log,
                          ncclNvlDomainInfo_v6_t* domains, ncclTunerConstants_v6_t* constants) {
   if (has_fault("refuses-large-jobs") && ranks > 8) return ncclInvalidUsage;
@@ -40,3 +42,4 @@ static ncclResult_t finalize(void* context) {
 }
 
 const ncclTuner_v6_t ncclTunerPlugin_v6 = {"Faulty", init, get_coll_info, finalize, get_chunk_size};
+/* NOLINTEND(misc-unused-parameters) */

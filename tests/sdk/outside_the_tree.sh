@@ -58,7 +58,7 @@ for kind in net tuner profiler env; do
   step "a checked job through it, by its short name"
   cmake --install $name/build --prefix "$prefix"
   env "NCCL_${kind^^}_PLUGIN=$name" NCCL_SHM_DISABLE=1 NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=ALL \
-    "$weft" bench all_reduce --ranks 3 -e 1M -f 64 -n 2 -w 0 2>log || die "$(cat log)"
+    "$weft" bench all_reduce --ranks 3 -e 1M -f 64 -n 2 -w 0 >log 2>&1 || die "$(cat log)"
   grep -qE "using .*/libnccl-$kind-$name.so" log || die "the job did not use the plugin: $(cat log)"
 
   step "its guide quotes the template"

@@ -1,6 +1,7 @@
 // Jobs that run through net plugins of every version, and fail with them, by way of the public API alone.
 #include <dlfcn.h>
 #include <gmock/gmock.h>
+#include <weft.h>
 #include <weft/abi/net.h>
 
 #include <atomic>
@@ -120,6 +121,14 @@ TEST_P(NetVersion, NeedsASaneNumberOfDevices) {
                                      {"2147483647", "claims 2147483647 devices"}}) {
     expect_refusal(job_through(library, {{"FUSSY_DEVICES", count}}, 1), {library, words});
   }
+}
+
+TEST(NetPlugin, GetsItsDemandsOnSeveralChannelsToo) {
+  run(job_through(fussy(6), {{"NCCL_BUFFSIZE", "256K"}}), [](Rank& me) {
+    ASSERT_OK(weftCommSetSchedule(me.comm, "channels", "3"));
+    check_every_collective(me, {100'000});
+    EXPECT_GT(counter(fussy(6), "fussy_open"), 4);  // One channel has two comms for each of two peers.
+  });
 }
 
 TEST(NetPlugin, ThatLacksANeededSlotIsRefused) {

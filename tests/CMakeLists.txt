@@ -15,6 +15,6 @@ endfunction()
 add_library(weft_test_main OBJECT support/main.cc)
 target_link_libraries(weft_test_main PRIVATE GTest::gmock)
 
-foreach(folder support base plugin schedule link kernels net-plugins api tuner cli config sdk)
+foreach(folder support base plugin schedule link kernels net-plugins api tuner profiler cli config sdk)
   add_subdirectory(${folder})
 endforeach()

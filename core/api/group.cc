@@ -6,6 +6,7 @@
 
 #include "base/per_thread.h"
 #include "host/batch.h"
+#include "host/short_transfers.h"
 
 namespace weft::api {
 namespace {
@@ -19,6 +20,7 @@ struct Group {
   std::vector<Request> requests;
   std::vector<host::Operation> operations;
   std::vector<Joining> joining;
+  std::vector<std::unique_ptr<host::GroupTrace>> traces;  // One for each profiled communicator.
 };
 // Null outside a group.
 constinit thread_local Group* open_group = nullptr;
@@ -26,6 +28,7 @@ constinit thread_local Group* open_group = nullptr;
 struct Cleanup {
   ~Cleanup() {
     group.error.reset();
+    group.traces.clear();
     group.operations.clear();
     group.requests.clear();
     group.joining.clear();
@@ -106,16 +109,68 @@ bool runs_now(const Request& request) { return !request.stream && request.comm->
   return result;
 }
 
+// As in NCCL, a collective that is empty or has one rank is not told to profilers.
+[[gnu::noinline]] void trace_call(Group& group, Request& request, host::Profiling& profiling) {
+  const host::Call& call = request.call;
+  const bool is_trivial = request.comm->size() == 1 || (call.count == 0 && call.uneven.empty());
+  if (is_trivial && !schedule::is_point_to_point(call.collective)) return;
+  auto known = std::find_if(group.traces.begin(), group.traces.end(),
+                            [&](const auto& trace) { return trace->is_of(profiling); });
+  if (known == group.traces.end())
+    known =
+        group.traces.insert(known, std::make_unique<host::GroupTrace>(profiling, std::max(group.depth, 1)));
+  void* stream = request.stream ? reinterpret_cast<void*>(request.stream.handle()) : nullptr;
+  request.trace = std::make_unique<host::CallTrace>(**known, call, stream);
+}
+
+[[gnu::noinline]] void trace_launch(Group& group) {
+  for (const auto& trace : group.traces) trace->launch();
+  for (size_t i = 0; i < group.requests.size(); ++i) {
+    if (const auto& trace = group.requests[i].trace) group.operations[i].report_to(*trace);
+  }
+  group.traces.clear();
+}
+
+void add(Group& group, Request&& request) {
+  Request& added = group.requests.emplace_back(std::move(request));
+  if (host::Profiling* profiling = added.comm->profiling()) [[unlikely]] {
+    trace_call(group, added, *profiling);
+  }
+}
+
+// Sends go first, and it stops at the first that has to wait. Returns whether all are done.
+bool try_short_transfers(std::span<Request> requests) {
+  host::ShortTransfers transfers(requests.front().comm->engine());
+  for (Request& request : requests) {
+    if (request.call.collective == Collective::send && !(request.done = transfers.send(request.call)))
+      return false;
+  }
+  for (Request& request : requests) {
+    if (!request.done && !(request.done = transfers.receive(request.call))) return false;
+  }
+  return true;
+}
+
 // Nothing is issued until every call is known to be possible.
 ncclResult_t launch(Group& group) {
+  if (group.requests.empty()) return ncclSuccess;
   bool has_self_transfers = false;
   bool all_run_now = true;
+  bool all_short = group.traces.empty();
   for (const Request& request : group.requests) {
     has_self_transfers |= is_self_transfer(request);
     all_run_now &= runs_now(request);
+    all_short &= host::ShortTransfers::suits(request.call) && &*request.comm == &*group.requests.front().comm;
   }
-  if (has_self_transfers) match_self_transfers(group.requests);
-  for (Request& request : group.requests) group.operations.emplace_back(request.comm->engine(), request.call);
+  if (has_self_transfers) {
+    match_self_transfers(group.requests);
+  } else if (all_short && all_run_now && try_short_transfers(group.requests)) {
+    return ncclSuccess;
+  }
+  for (Request& request : group.requests) {
+    if (!request.done) group.operations.emplace_back(request.comm->engine(), request.call);
+  }
+  if (!group.traces.empty()) trace_launch(group);
   if (!all_run_now) return send_to_streams(group);
   for (host::Operation& operation : group.operations) operation.issue();
   host::run_to_end(group.operations);
@@ -124,6 +179,7 @@ ncclResult_t launch(Group& group) {
 
 ncclResult_t finish(Group& group) {
   const Cleanup cleanup{group};
+  for (const auto& trace : group.traces) trace->close();
   if (group.error) {
     release_all(group.joining);
     throw Error(*group.error);
@@ -150,17 +206,19 @@ ncclResult_t report_current_error() noexcept {
 
 ncclResult_t submit(Request&& request) {
   if (Group* group = open_group) {
-    group->requests.push_back(std::move(request));
+    add(*group, std::move(request));
     return ncclSuccess;
   }
-  if (runs_now(request) && !is_self_transfer(request)) {
+  if (runs_now(request) && !is_self_transfer(request) && request.comm->profiling() == nullptr) {
+    if (host::ShortTransfers::suits(request.call) && try_short_transfers({&request, 1})) return ncclSuccess;
     host::Operation operation(request.comm->engine(), request.call);
     operation.issue();
     host::run_to_end({&operation, 1});
     return ncclSuccess;
   }
-  Group alone;
-  alone.requests.push_back(std::move(request));
+  auto& alone = per_thread<Group>();
+  const Cleanup cleanup{alone};
+  add(alone, std::move(request));
   return finish(alone);
 }
 

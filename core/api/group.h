@@ -5,6 +5,7 @@
 
 #include "api/boundary.h"
 #include "host/call.h"
+#include "host/trace.h"
 
 namespace weft::api {
 
@@ -16,7 +17,9 @@ struct Request {
   Comms::Ref comm;
   Streams::Ref stream;  // Empty for the null stream.
   host::Call call;
+  std::unique_ptr<host::CallTrace> trace;
   bool matched = false;  // For a receive from oneself: its send has been found.
+  bool done = false;     // As a short transfer.
 };
 
 ncclResult_t submit(Request&& request);

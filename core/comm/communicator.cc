@@ -42,6 +42,7 @@ void Communicator::prepare() {
   const auto* net = std::get_if<std::unique_ptr<plugin::Net>>(&net_);
   const plugin::Library* net_library = net != nullptr ? &(*net)->library() : nullptr;
   tuner_ = plugin::find_tuner(net_library);
+  profilers_ = plugin::find_profilers(net_library);
 }
 
 void Communicator::prepare_net() {
@@ -49,7 +50,7 @@ void Communicator::prepare_net() {
       config_.net_name || !same_word(params::kNetPlugin.text().value_or("none"), "none");
   if (ranks_ == 1 && !net_is_named) return;
   try {
-    net_ = plugin::open_net({id_, config_.traffic_class, config_.net_name});
+    net_ = plugin::open_net({id_, config_.traffic_class, config_.net_name, link::MessageTrace::from_plugin});
   } catch (const Error& error) {
     if (net_is_named) throw;
     net_ = error;
@@ -71,9 +72,13 @@ void Communicator::on_roster() {
     plugin_starter_ = start_thread("weft-init", [this] { start_plugins_and_report(); });
 }
 
-bool Communicator::has_plugins_to_start() const { return tuner_.has_value(); }
+bool Communicator::has_plugins_to_start() const { return tuner_ || !profilers_.empty(); }
 
 void Communicator::start_plugins() {
+  const schedule::Fabric& fabric = engine_->options().fabric;
+  profiling_ = {
+      plugin::open_profilers(std::move(profilers_), {id_, config_.name, fabric.machines, ranks_, rank_}),
+      rank_, fabric.networked};
   if (tuner_) engine_->planner().chooser().start_tuner(*tuner_, tuner_job(id_, mesh_->roster()));
 }
 

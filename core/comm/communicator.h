@@ -12,6 +12,7 @@
 #include "comm/user_operators.h"
 #include "host/engine.h"
 #include "host/stream.h"
+#include "host/trace.h"
 #include "link/links.h"
 
 namespace weft::comm {
@@ -48,6 +49,9 @@ class Communicator final : bootstrap::Mesh::Delegate {
   }
 
   link::Regions& regions();
+
+  // Null if there is no profiler.
+  host::Profiling* profiling() { return profiling_.profilers.empty() ? nullptr : &profiling_; }
 
   // Where a non-blocking communicator runs the calls that name no stream.
   host::Stream* own_stream() { return own_stream_ ? &*own_stream_ : nullptr; }
@@ -110,9 +114,11 @@ class Communicator final : bootstrap::Mesh::Delegate {
   UserOperators operators_;
   std::optional<Tuning> tuning_;
   link::NetOrReason net_;
-  std::optional<plugin::Table> tuner_;  // The engine holds it once it has started.
+  std::optional<plugin::Table> tuner_;      // The engine holds it once it has started.
+  std::vector<plugin::Finding> profilers_;  // Until they have started.
 
   // Released from the bottom up.
+  host::Profiling profiling_;
   bootstrap::LockedPtr<bootstrap::Mesh> mesh_;
   std::optional<link::Links> links_;
   std::optional<host::Engine> engine_;

@@ -51,6 +51,7 @@ class Engine {
 
  private:
   friend class Operation;
+  friend class ShortTransfers;
 
   struct Pair {
     Queue sends, receives;

@@ -25,6 +25,11 @@ Operation::Operation(Engine& engine, const Call& call)
   }
 }
 
+void Operation::report_to(CallTrace& trace) {
+  trace_ = &trace;
+  trace.queue(*call_, plan_);
+}
+
 void Operation::issue() {
   sequence_ = queue_->issued.load(std::memory_order_relaxed);
   plan_.task.id.sequence = static_cast<uint32_t>(sequence_);
@@ -133,7 +138,7 @@ inline void Operation::complete() {
   queue_->completed.store(sequence_ + 1, std::memory_order_release);
 }
 
-bool Operation::advance(bool patient) noexcept {
+bool Operation::go_on(bool patient) noexcept {
   try {
     engine_->failure_.check();
     if (state_ == State::queued && !start()) return false;
@@ -147,6 +152,22 @@ bool Operation::advance(bool patient) noexcept {
   return true;
 }
 
+bool Operation::go_on_traced(bool patient) noexcept {
+  try {
+    if (state_ == State::queued && !engine_->failure_.raised()) {
+      if (!start()) return false;
+      trace_->begin(plan_);
+    }
+  } catch (const std::exception&) {
+    give_up(current_error());
+    return true;
+  }
+  const link::NetTrace::Scope scope(trace_->transfers());
+  const bool progressed = go_on(patient);
+  if (state_ == State::completed) trace_->end(true);
+  return progressed;
+}
+
 void Operation::drop() noexcept {
   if (state_ != State::planned && !has_ended()) give_up({ncclSystemError, "a call could not be queued"});
 }
@@ -154,6 +175,7 @@ void Operation::drop() noexcept {
 void Operation::give_up(const Error& error) noexcept {
   if (state_ == State::running) for_each_unsettled([](link::Link& link) { link.abandon(); });
   engine_->links_.fail_all(error);
+  if (trace_ != nullptr) trace_->end(false);
   finish_streaming();
   state_ = State::failed;
 }

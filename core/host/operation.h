@@ -3,6 +3,7 @@
 #include "base/waiter.h"
 #include "host/call.h"
 #include "host/engine.h"
+#include "host/trace.h"
 
 namespace weft::host {
 
@@ -13,12 +14,15 @@ class Operation {
   // A send to oneself stands for its receive too, and has that one's buffer as its output.
   Operation(Engine& engine, const Call& call);
 
+  // Before its issue. The trace must outlive the operation.
+  void report_to(CallTrace& trace);
+
   // Takes the next place in its queue. From now on it must be run to its end.
   void issue();
 
   // Goes as far as it can, and returns whether that was anywhere. An error fails the communicator and ends
   // the operation. An impatient send stops holding back for its partner.
-  bool advance(bool patient) noexcept;
+  bool advance(bool patient) noexcept { return trace_ == nullptr ? go_on(patient) : go_on_traced(patient); }
 
   // For an operation that will not be advanced again. If later calls would wait for it, they fail instead.
   void drop() noexcept;
@@ -41,6 +45,8 @@ class Operation {
  private:
   enum class State : uint8_t { planned, queued, running, completed, failed };
 
+  bool go_on(bool patient) noexcept;
+  bool go_on_traced(bool patient) noexcept;
   bool start();
   bool try_step();
   bool try_step_with_refill();
@@ -62,6 +68,7 @@ class Operation {
   Queue* queue_;
   uint64_t sequence_ = 0;
   Operation* partner_ = nullptr;
+  CallTrace* trace_ = nullptr;
   schedule::Index at_;
   Obstacle obstacle_;
   State state_ = State::planned;

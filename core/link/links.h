@@ -35,6 +35,9 @@ class Links {
     return link;
   }
 
+  // Null until somebody has asked for it with find.
+  Link* existing(int peer, Lane lane) { return entry({peer, lane}).link.load(std::memory_order_acquire); }
+
   // Where the next message for several peers can be written once and lent to them all. It exists once any
   // link takes loans. Every such message must be lent on all those links, whose depth then keeps it from
   // reuse.

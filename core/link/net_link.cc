@@ -125,7 +125,8 @@ bool NetLink::has_ended(Transit& transit) {
 bool NetLink::receive() {
   start(receive_, in_.data(), buffer_bytes_ - kHeadOffset,
         [&](const Channel& channel, std::span<std::byte> room) {
-          return net_->receive(channel.in.connection, room, *channel.in.registration, peer_);
+          return net_->receive(channel.in.connection, room, *channel.in.registration, peer_,
+                               receive_trace_.handle());
         });
   if (!has_ended(receive_)) return false;
   const Head& arrived = head(in_.data());
@@ -134,11 +135,21 @@ bool NetLink::receive() {
   return std::exchange(receive_.parts, 1 + arrived.stripes) == 1 + arrived.stripes || receive();
 }
 
-Incoming NetLink::peek(size_t /*bytes*/) {
-  arrived_ = arrived_ || guarded([&] { return receive(); });
-  if (!arrived_) return {};
-  receive_ = {};
+Incoming NetLink::peek(size_t bytes) {
+  if (!arrived_) {
+    receive_trace_.begin(peer_, false, bytes);
+    arrived_ = guarded([&] { return receive(); });
+    if (!arrived_) return {};
+    receive_ = {};
+    receive_trace_.record(ncclProfilerProxyStepRecvFlushWait);
+    receive_trace_.record(ncclProfilerProxyStepRecvGPUWait);
+  }
   return {&head(in_.data()).header, in_.data() + kPayloadOffset};
+}
+
+void NetLink::consume() {
+  arrived_ = false;
+  receive_trace_.end();
 }
 
 std::byte* NetLink::send_buffer(uint64_t number) const {
@@ -156,21 +167,28 @@ bool NetLink::post(const Header& header, size_t bytes) {
   while (wanted_channels_ < channels) want_channel_(wanted_channels_++);
   const uint32_t stripes = channels > 1 ? channels : 0;
   head(send_buffer(posted_)) = {static_cast<uint32_t>(bytes), stripes, header};
+  send_traces_[posted_ % sends_.size()].begin(peer_, true, bytes);
   sends_[posted_++ % sends_.size()] = {.parts = 1 + stripes};
   return settle();
 }
 
-bool NetLink::settle() {
+bool NetLink::start_send(uint64_t number) {
+  std::byte* buffer = send_buffer(number);
+  MessageTrace& trace = send_traces_[number % sends_.size()];
+  const size_t with_head = head(buffer).stripes == 0 ? head(buffer).payload_bytes : 0;
   const auto send = [&](const Channel& channel, std::span<std::byte> data) {
-    return net_->send(channel.out.connection, data, *channel.out.registration, rank_);
+    return net_->send(channel.out.connection, data, *channel.out.registration, rank_, trace.handle());
   };
+  if (!start(sends_[number % sends_.size()], buffer, sizeof(Head) + with_head, send)) return false;
+  trace.record(ncclProfilerProxyStepSendWait);
+  return true;
+}
+
+bool NetLink::settle() {
   return finished_ == posted_ || guarded([&] {
-           for (; started_ < posted_; ++started_) {
-             std::byte* buffer = send_buffer(started_);
-             const size_t with_head = head(buffer).stripes == 0 ? head(buffer).payload_bytes : 0;
-             if (!start(sends_[started_ % sends_.size()], buffer, sizeof(Head) + with_head, send)) break;
-           }
-           while (finished_ < posted_ && has_ended(sends_[finished_ % sends_.size()])) ++finished_;
+           while (started_ < posted_ && start_send(started_)) ++started_;
+           while (finished_ < posted_ && has_ended(sends_[finished_ % sends_.size()]))
+             send_traces_[finished_++ % sends_.size()].end();
            if (finished_ < posted_) return false;
            posted_ = started_ = finished_ = 0;  // The first buffer is the one most likely to be in the cache.
            return true;

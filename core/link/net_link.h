@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "base/waiter.h"
 #include "link/link.h"
+#include "link/net_trace.h"
 #include "plugin/net.h"
 #include "schedule/step.h"
 
@@ -36,7 +37,7 @@ class NetLink final : public Link {
   void put_to_use(int channel) { channels_[channel].usable.store(true, std::memory_order_release); }
 
   Incoming peek(size_t bytes) override;
-  void consume() override { arrived_ = false; }
+  void consume() override;
   std::byte* claim(size_t bytes) override;
   bool post(const Header& header, size_t bytes) override;
   bool settle() override;
@@ -75,6 +76,7 @@ class NetLink final : public Link {
   bool open(End& end, plugin::Net::Connection* connection, const Mapping& memory);
   std::byte* send_buffer(uint64_t number) const;
   bool receive();
+  bool start_send(uint64_t number);
   template <typename Post>
   bool start(Transit& transit, std::byte* buffer, size_t head_bytes, Post post);
   bool has_ended(Transit& transit);
@@ -98,6 +100,9 @@ class NetLink final : public Link {
   uint64_t finished_ = 0;
   Transit receive_;
   bool arrived_ = false;
+
+  std::array<MessageTrace, schedule::kLinkDepth> send_traces_;
+  MessageTrace receive_trace_;
 
   std::optional<Error> broken_;
   Clock::time_point broken_at_;

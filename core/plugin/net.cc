@@ -29,7 +29,7 @@ std::vector<Candidate> net_candidates() {
 std::unique_ptr<Net> start(Finding& finding, const NetRequest& request) {
   TableState& state = table_state(finding.table->address);
   const std::lock_guard lock(state.mutex);
-  if (!state.first_name) state.first_name = net_table_name(*finding.table);
+  if (!state.first_name) state.first_name = table_name(*finding.table);
   finding.name = *state.first_name;
   if (state.refusal) {
     finding.problem = state.refusal->what();

@@ -43,10 +43,10 @@ class NetBase : public Net {
   std::span<const NetDevice> devices() const final { return devices_; }
 
  protected:
-  explicit NetBase(const Table& table) : table_(table), name_(net_table_name(table)) {}
+  explicit NetBase(const Table& table) : table_(table), name_(table_name(table)) {}
 
   TableState& state() const { return table_state(table_.address); }
-  void read_name() { name_ = net_table_name(table_); }
+  void read_name() { name_ = table_name(table_); }
   void check(const char* call, ncclResult_t result) const { check_call(name_, call, result); }
   void note(const char* call, ncclResult_t result) const { note_call(name_, call, result); }
 
@@ -257,11 +257,6 @@ constexpr std::array kStarts{Adapter<NetV6, ncclNet_v6_t>::start,   Adapter<NetV
 static_assert(kStarts.size() == kNetKind.newest - kNetKind.oldest + 1);
 
 }  // namespace
-
-// It is the first field in every version.
-std::string net_table_name(const Table& table) {
-  return text_of(*static_cast<const char* const*>(table.address));
-}
 
 std::unique_ptr<Net> start_net(const Table& table, const NetRequest& request) {
   return kStarts.at(table.version - kNetKind.oldest)(table, request);

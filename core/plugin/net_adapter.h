@@ -6,8 +6,7 @@
 
 namespace weft::plugin {
 
-// Both require the table's TableState::mutex. start_net throws if the plugin cannot serve.
-std::string net_table_name(const Table& table);
+// Requires the table's TableState::mutex. Throws if the plugin cannot serve.
 std::unique_ptr<Net> start_net(const Table& table, const NetRequest& request);
 
 }  // namespace weft::plugin

@@ -20,18 +20,12 @@ void fill_all(Array& array, double value) {
   }
 }
 
-// Every version's table starts with its name.
-std::string tuner_name(const Table& table) {
-  const char* name = *static_cast<const char* const*>(table.address);
-  return name != nullptr ? name : "(unnamed)";
-}
-
 template <typename Abi>
 class TunerAdapter final : public Tuner {
  public:
   TunerAdapter(const Table& table, const TunerJob& job, TunerConstants& constants)
       : plugin_(*static_cast<const typename Abi::Functions*>(table.address)),
-        name_(tuner_name(table)),
+        name_(table_name(table)),
         setup_{job, constants} {
     if (plugin_.init == nullptr || plugin_.getCollInfo == nullptr)
       fail(ncclInvalidUsage, "plugin {}: {} is null", name_,
@@ -117,7 +111,7 @@ std::vector<Finding> survey_tuners(const Library* net) {
     const bool comes_late =
         std::exchange(settled, settled || finding.table || finding.origin == Origin::named);
     if (!finding.table) continue;
-    finding.name = tuner_name(*finding.table);
+    finding.name = table_name(*finding.table);
     if (comes_late) {
       finding.problem = "only the first tuner of a list is used";
       continue;

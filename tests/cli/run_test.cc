@@ -153,8 +153,10 @@ using Info = ShellTest;
 TEST_F(Info, ShowsTheMachineAndEachPlugin) {
   const Outcome info = shell("NCCL_NET_PLUGIN=$PWD/absent.so weft info");
   EXPECT_EQ(info.status, 0);
-  for (const char* fact : {"Processor target: [A-Z]", "Usable cores: +[1-9]", "Devices: +host",
-                           "absent.so\n +not taken: ", "Socket, ABI v12\n +device lo"}) {
+  for (const char* fact :
+       {"Processor target: [A-Z]", "Usable cores: +[1-9]", "Devices: +host", "absent.so\n +not taken: ",
+        "Socket, ABI v12 .exports v6, v7.*\n +device lo", "Env plugins.*env-file.so\n[^\n]*\n +taken",
+        "Tuner plugins.*no such file: libnccl-tuner.so, librccl-tuner.so", "Profiler plugins"}) {
     EXPECT_THAT(info.output, ContainsRegex(fact));
   }
 }

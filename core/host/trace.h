@@ -1,0 +1,69 @@
+// Tells profilers about calls, with the events and in the order of NCCL.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "host/plan.h"
+#include "link/net_trace.h"
+
+namespace weft::host {
+
+// A communicator's profilers.
+struct Profiling {
+  plugin::Profilers profilers;
+  int rank = 0;
+  bool networked = false;
+  std::array<uint64_t, schedule::kCollectiveNames.size()> calls_made{};
+};
+
+class CallTrace;
+
+// One communicator's part in a group, from its first call until the group's work has been queued.
+class GroupTrace {
+ public:
+  GroupTrace(Profiling& profiling, int depth);
+
+  bool is_of(const Profiling& profiling) const { return &profiling_ == &profiling; }
+
+  // At the outermost end, and then if all its calls are possible.
+  void close() const { api_.record(ncclProfilerGroupEndApiStart); }
+  void launch();
+
+ private:
+  friend class CallTrace;
+
+  Profiling& profiling_;
+  plugin::Audience audience_;
+  void* stream_ = nullptr;
+  plugin::Event api_;
+  plugin::Event group_;
+};
+
+class CallTrace {
+ public:
+  CallTrace(GroupTrace& group, const Call& call, void* stream);
+
+  // After the group's launch, and before its end.
+  void queue(const Call& call, const Plan& plan);
+
+  // On the thread that runs the call.
+  void begin(const Plan& plan);
+  link::NetTrace* transfers() { return transfers_.get(); }
+  void end(bool completed) noexcept;
+
+ private:
+  void expect_transfers(const Plan& plan);
+
+  Profiling& profiling_;
+  plugin::Audience audience_;
+  const plugin::Event* group_;
+  size_t count_;  // As the caller gave it.
+  int channels_ = 0;
+  plugin::Event api_;
+  plugin::Event task_;
+  std::array<plugin::Event, schedule::kMostChannels> kernels_;
+  std::unique_ptr<link::NetTrace> transfers_;
+};
+
+}  // namespace weft::host

@@ -72,8 +72,12 @@ void finalize_layers() {
   EnvLayers& layers = *env_layers;
   if (layers.owner != getpid()) return;  // Each init has one finalize.
   const std::lock_guard lock(per_process<EnvLocks>().calling);
-  if (const auto plugin = std::exchange(layers.external, {})) plugin->finalize();
-  if (const auto plugin = std::exchange(layers.files, {})) plugin->finalize();
+  for (std::optional<EnvPlugin>* layer : {&layers.external, &layers.files}) {
+    if (!*layer) continue;
+    const EnvPlugin plugin = **layer;
+    layer->reset();  // First, since its finalize may read settings.
+    plugin.finalize();
+  }
 }
 
 // Nothing if the plugin is passed over.

@@ -12,8 +12,7 @@ set(WEFT_PLUGIN_DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft)
 # Contraction into FMA would make results depend on the processor.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  # Older processors ignore PREFETCHW. TLS descriptors spare each call of the API a call into the loader.
-  add_compile_options(-mprfchw $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-mtls-dialect=gnu2>)
+  add_compile_options(-mprfchw)  # Older processors ignore the instruction.
 endif()
 if(WEFT_WERROR)
   add_compile_options(-Werror)

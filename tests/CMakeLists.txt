@@ -2,12 +2,16 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-# weft_test(NAME SOURCES ... USES ...): the GoogleTest program NAME_test. Its traffic stays on loopback.
+# weft_test(NAME [OPTIMIZED] SOURCES ... USES ...): the GoogleTest program NAME_test. Its traffic stays on
+# loopback. Optimizing a test takes longer than it saves, unless the test's own code does the work.
 function(weft_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "OPTIMIZED" "" "SOURCES;USES")
   add_executable(${name}_test ${arg_SOURCES} $<TARGET_OBJECTS:weft_test_main>)
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name}_test PRIVATE GTest::gmock rapidcheck ${arg_USES})
+  if(NOT arg_OPTIMIZED)
+    target_compile_options(${name}_test PRIVATE -O0)
+  endif()
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                        TEST_PREFIX ${name}. PROPERTIES TIMEOUT 300)
 endfunction()

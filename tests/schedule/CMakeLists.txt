@@ -1,1 +1,1 @@
-weft_test(schedule SOURCES checker.cc checker_test.cc choice_test.cc schedules_test.cc USES weft_schedule)
+weft_test(schedule OPTIMIZED SOURCES checker.cc checker_test.cc choice_test.cc schedules_test.cc USES weft_schedule)

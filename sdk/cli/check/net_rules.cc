@@ -71,7 +71,11 @@ void move_all_sizes(NetTrial& net) {
   connect_and_exchange(net, {within_limit(net, {8, 1, 63, 1000, 4096, 65'537, 1'000'003, kLongestMessage})});
 }
 
-void move_nothing(NetTrial& net) { connect_and_exchange(net, {.sizes = {0, 100, 0, 0, 100}, .depth = 2}); }
+void move_nothing(NetTrial& net) {
+  Traffic traffic{.sizes = std::vector<size_t>(60), .depth = kSafeDepth};
+  for (size_t i = 1; i < traffic.sizes.size(); i += 3) traffic.sizes[i] = 100;
+  connect_and_exchange(net, traffic);
+}
 
 void receive_with_room(NetTrial& net) {
   connect_and_exchange(net, with_room_to_spare({within_limit(net, {8, 1000, 70'000, 1, 300'000})}));

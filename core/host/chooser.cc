@@ -22,7 +22,6 @@ void Chooser::overrule(fmt::format_string<Args...> format, Args&&... args) {
 void Chooser::start_tuner(const plugin::Table& table, const plugin::TunerJob& job) {
   plugin::TunerConstants constants = own_constants(fabric_);
   tuner_ = plugin::open_tuner(table, job, constants);
-  recent_.resize(1 << kSlotBits);
   fabric_.corrections = corrections(fabric_, constants, [&](const char* constant, double value) {
     overrule("it set {} to {}, and Weft's own value stands", constant, value);
   });
@@ -41,11 +40,15 @@ size_t Chooser::slot(const Demand& demand) {
 }
 
 Shape Chooser::choose(const Demand& demand) {
-  if (!asks_tuner(demand)) return with_wishes(demand, schedule::choose(fabric_, demand));
+  if (recent_.empty()) return with_wishes(demand, schedule::choose(fabric_, demand));
   Consultation& known = recent_[slot(demand)];
+  const bool asks = asks_tuner(demand);
   if (known.demand != demand) [[unlikely]] {
-    known = {demand, own_costs(fabric_, demand)};
+    known = asks ? Consultation{demand, own_costs(fabric_, demand)}
+                 : Consultation{.demand = demand,
+                                .shape = with_wishes(demand, schedule::choose(fabric_, demand))};
   }
+  if (!asks) return *known.shape;
   try {
     return consult(known);
   } catch (const Error& error) {

@@ -19,7 +19,7 @@ class Chooser {
     explicit TunerFailure(const Error& cause) : Error(cause) {}
   };
 
-  // What a tuner was last asked about a demand, and what came of it.
+  // What came of a demand the last time, and what a tuner had to do with it.
   struct Consultation {
     schedule::Demand demand;  // With a count of 0 if there has been none.
     plugin::CostTable offered;
@@ -29,7 +29,8 @@ class Chooser {
     bool resized = false;
   };
 
-  explicit Chooser(const schedule::Fabric& fabric) : fabric_(fabric) {}
+  explicit Chooser(const schedule::Fabric& fabric)
+      : fabric_(fabric), recent_(fabric.ranks > 1 ? 1 << kSlotBits : 0) {}
 
   const schedule::Fabric& fabric() const { return fabric_; }
   const plugin::Tuner* tuner() const { return tuner_.get(); }

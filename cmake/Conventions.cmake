@@ -30,6 +30,7 @@ function(weft_layer name)
   add_library(weft_${name} STATIC ${arg_SOURCES})
   target_include_directories(weft_${name} PUBLIC ${PROJECT_SOURCE_DIR}/core)
   target_link_libraries(weft_${name} PUBLIC ${arg_USES})
+  weft_compile_as_one(weft_${name})
 endfunction()
 
 # A small file spends most of its compile time in headers, and the data path gains from inlining across files.
@@ -41,6 +42,7 @@ endfunction()
 function(weft_plugin name)
   add_library(${name} MODULE ${ARGN})
   target_link_libraries(${name} PRIVATE weft_sdk)
+  weft_compile_as_one(${name})
   target_link_options(${name} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/plugin.map
                                       LINKER:--no-undefined)
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${WEFT_PLUGIN_DIRECTORY})

@@ -1,4 +1,3 @@
 weft_layer(link
   SOURCES allocator.cc links.cc net_link.cc net_route.cc net_trace.cc regions.cc service_thread.cc shm_link.cc
   USES weft_bootstrap weft_plugin weft_schedule)
-weft_compile_as_one(weft_link)

@@ -87,7 +87,6 @@ ShmLink::ShmLink(std::shared_ptr<const Mapping> memory, size_t message_bytes, in
       theirs_(&shared_->sides[1 - side]),
       slots_(memory->data() + sizeof(Shared)),
       message_bytes_(message_bytes),
-      side_(side),
       owned_((kCells.at_start(side) | kSlots.at_start(side)) & ~bit(kCells.first_home(side))),
       send_stamp_(kStampStep + side * kStampDirection),
       receive_stamp_(kStampStep + (1 - side) * kStampDirection),

@@ -80,7 +80,6 @@ class ShmLink final : public Link {
   Side* theirs_;
   std::byte* slots_;
   size_t message_bytes_;
-  int side_;
 
   uint64_t owned_;  // Without the cell that is promised for the next message.
   uint64_t returns_seen_ = 0;

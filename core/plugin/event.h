@@ -35,8 +35,8 @@ class Audience {
 // Each start gets one stop, at the latest on destruction. A stopped event can still be a parent.
 class Event {
  public:
-  Event() {
-  }  // NOLINT(modernize-use-equals-default): no handle is read before it is written, so none is cleared.
+  // NOLINTNEXTLINE(modernize-use-equals-default): that would clear the handles, which start always writes.
+  Event() {}
   Event(const Event&) = delete;
   ~Event() { stop(); }
 

@@ -6,7 +6,7 @@ add_library(awkward_net MODULE awkward_net.cc)
 target_link_libraries(awkward_net PRIVATE weft_sdk ${CMAKE_DL_LIBS})
 target_compile_definitions(awkward_net PRIVATE SOCKET_PLUGIN="$<TARGET_FILE:nccl-net-socket>")
 set_target_properties(awkward_net PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-set_source_files_properties(surroundings_test.cc PROPERTIES COMPILE_DEFINITIONS AWKWARD_NET="$<TARGET_FILE:awkward_net>")
+target_compile_definitions(api_test PRIVATE AWKWARD_NET="$<TARGET_FILE:awkward_net>")
 add_dependencies(api_test nccl-net-socket awkward_net)
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})

@@ -17,15 +17,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t kBulk = 600'011;  // Up to 4.6 MiB, depending on the type.
+constexpr size_t kManyElements = 600'011;  // Up to 4.6 MiB, depending on the type.
 
 void check_every_shape(Rank& me) {
   for (const Memory memory : kMemories) {
     check_every_collective(me, {0, 1, 7, 64, 4099}, memory, static_cast<uint64_t>(memory));
   }
-  check_every_collective(me, {65'536, kBulk}, Memory::heap);
+  check_every_collective(me, {65'536, kManyElements}, Memory::heap);
   check_every_collective(me, {70'001}, Memory::unaligned);
-  check_every_collective(me, {kBulk / 2}, Memory::registered);
+  check_every_collective(me, {kManyElements / 2}, Memory::registered);
 }
 
 void check_some_shapes(Rank& me) {
@@ -369,7 +369,7 @@ TEST(RegisteredMemory, MayBeOrdinaryOrPartOfAnAllocation) {
 // Ranks that share a processor read large messages straight from each other's memory, if they may.
 TEST(Confined, RanksShareOneProcessor) {
   run({.ranks = 3, .prepare = [](int) { pin_to_one_processor(); }}, [](Rank& me) {
-    check_every_collective(me, {5, kBulk});
+    check_every_collective(me, {5, kManyElements});
   });
 }
 
@@ -379,7 +379,7 @@ TEST(Confined, RanksMayNotReadEachOthersMemory) {
       pin_to_one_processor();
       if (rank < forbidden_ranks) forbid_system_call(SYS_process_vm_readv);
     };
-    run({.ranks = 3, .prepare = prepare}, [](Rank& me) { check_every_collective(me, {5, kBulk}); });
+    run({.ranks = 3, .prepare = prepare}, [](Rank& me) { check_every_collective(me, {5, kManyElements}); });
   }
 }
 

@@ -15,17 +15,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t kBulk = 700'001;  // More than a link holds.
-constexpr auto kMoment = 100ms;    // Long enough for a peer to fall asleep in its call.
+constexpr auto kMoment = 100ms;  // Long enough for a peer to fall asleep in its call.
 constexpr std::array kPureRoutes{Route::shared_memory, Route::sockets};
 
 ncclResult_t attempt(const Member& member, const Call& call = {}) { return Operation(member, call).issue(); }
-
-ncclResult_t state_of(ncclComm_t comm) {
-  ncclResult_t state = ncclInternalError;
-  EXPECT_OK(ncclCommGetAsyncError(comm, &state));
-  return state;
-}
 
 // No rank leaves before all have seen what they should, since leaving is itself an error to the others.
 void abort_together(Rank& me) {

@@ -12,8 +12,6 @@
 namespace weft::test {
 namespace {
 
-constexpr size_t kBulk = 700'001;  // More than a link holds.
-
 Call send_to(int peer, size_t count, uint64_t seed = 0, Memory memory = Memory::heap) {
   return {.kind = Kind::send, .count = count, .root = peer, .memory = memory, .seed = seed};
 }

@@ -16,7 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // Long enough for work that wrongly goes ahead to show. A right library passes with any value.
-constexpr auto kMoment = 50ms;
+constexpr auto kWhile = 50ms;
 
 class Stream {
  public:
@@ -135,7 +135,7 @@ TEST(Streams, KeepACommunicatorsCollectivesInIssueOrder) {
     EXPECT_OK(first.issue(me.rank == 0 ? held.get() : nullptr));
     EXPECT_OK(second.issue(me.rank == 0 ? unheld.get() : nullptr));
     std::thread releaser([&] {
-      std::this_thread::sleep_for(kMoment);
+      std::this_thread::sleep_for(kWhile);
       held.release();
     });
     EXPECT_OK(third.issue());
@@ -172,7 +172,7 @@ TEST(Streams, AGroupOverSeveralIsOrderedOnEach) {
     EXPECT_OK(ncclRecv(received.data(), received.size(), ncclInt32, peer, me.comm, streams[1].get()));
     EXPECT_OK(ncclGroupEnd());
     streams[1].then([&](ncclResult_t) { last_seen = received.back(); });
-    std::this_thread::sleep_for(kMoment);
+    std::this_thread::sleep_for(kWhile);
     streams[0].release();
     for (const Stream& stream : streams) EXPECT_OK(stream.wait());
     EXPECT_EQ(last_seen, 7 + peer);
@@ -185,7 +185,7 @@ TEST(Streams, AreDrainedByTheirDestroyAndByTheCommunicatorsEnd) {
     Operation operation(me, {});
     const auto issue_late_on_rank_1 = [&](const Stream& stream, uint64_t seed) {
       operation.reseed(seed);
-      if (me.rank == 1) std::this_thread::sleep_for(kMoment);
+      if (me.rank == 1) std::this_thread::sleep_for(kWhile);
       EXPECT_OK(operation.issue(stream.get()));
     };
     issue_late_on_rank_1(Stream(), 1);
@@ -199,7 +199,7 @@ TEST(Streams, AreDrainedByTheirDestroyAndByTheCommunicatorsEnd) {
 
     me.comm = me.connect().comm;
     int value = 1;
-    if (me.rank == 1) std::this_thread::sleep_for(kMoment);
+    if (me.rank == 1) std::this_thread::sleep_for(kWhile);
     EXPECT_OK(sum_in_place(value, me, stream));
     me.destroy();
     EXPECT_EQ(value, 2);
@@ -286,12 +286,6 @@ ncclResult_t start_init(Rank& me, const ncclUniqueId& id, int blocking = 0) {
   return ncclCommInitRankConfig(&me.comm, me.size, id, me.rank, &config);
 }
 
-ncclResult_t state_of(ncclComm_t comm) {
-  ncclResult_t state = ncclInternalError;
-  EXPECT_OK(ncclCommGetAsyncError(comm, &state));
-  return state;
-}
-
 // Rank 1 makes the call only after rank 0 is back from it.
 void expect_not_to_block(Rank& me, const std::function<ncclResult_t()>& call) {
   if (me.rank == 1) me.meet();
@@ -343,7 +337,7 @@ TEST(NonBlocking, AbortEndsAnInitThatIsStuck) {
     ASSERT_EQ(start_init(me, id), ncclInProgress);
     EXPECT_ERROR(Operation(me, {}).issue(), ncclInvalidArgument);
     std::thread aborter([comm = me.comm] {
-      std::this_thread::sleep_for(kMoment);
+      std::this_thread::sleep_for(kWhile);
       EXPECT_OK(ncclCommAbort(comm));
     });
     EXPECT_TRUE(failed(settle(ncclInProgress, me.comm)));

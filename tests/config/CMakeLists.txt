@@ -7,7 +7,6 @@ target_compile_definitions(config_test PRIVATE WEFT_BIN_DIRECTORY="$<TARGET_FILE
                                                BUNDLED="${WEFT_PLUGIN_DIRECTORY}"
                                                PARAMS_H="${PROJECT_SOURCE_DIR}/core/base/params.h")
 target_compile_options(config_test PRIVATE -O0) # It mostly waits for other processes.
-weft_compile_as_one(config_test)
 add_dependencies(config_test weft_cli nccl-env-directory)
 
 foreach(flavour v1 v2 v3 hollow bare)

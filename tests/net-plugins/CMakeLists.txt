@@ -4,7 +4,6 @@ set(socket_plugin SOCKET_PLUGIN="$<TARGET_FILE:nccl-net-socket>")
 weft_test(net_plugins
   SOURCES interfaces_test.cc jobs_test.cc socket_test.cc wrapper_test.cc
   USES weft_test_support ${CMAKE_DL_LIBS})
-weft_compile_as_one(net_plugins_test)
 add_dependencies(net_plugins_test nccl-net-socket)
 target_compile_definitions(net_plugins_test PRIVATE ${socket_plugin} FAKES="${fakes}")
 

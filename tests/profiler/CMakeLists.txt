@@ -1,7 +1,6 @@
 set(fakes ${CMAKE_CURRENT_BINARY_DIR}/fakes)
 
 weft_test(profiler SOURCES events_test.cc profiler_wrapper_test.cc profiler_layout.c USES weft_test_support)
-weft_compile_as_one(profiler_test)
 target_compile_definitions(profiler_test PRIVATE FAKES="${fakes}")
 
 function(profiler_fake name source definition)

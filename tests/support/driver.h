@@ -44,6 +44,8 @@ enum class Inputs {
   inexact,  // Floats that round. The expected result is a left fold in rank order in fp32, or fp64 for fp64.
 };
 
+inline constexpr size_t kBulk = 700'001;  // More elements than a link holds.
+
 struct Call {
   Kind kind = Kind::all_reduce;
   size_t count = 100;  // As the API takes it. AlltoAllv's blocks have sizes from 0 up to this.

@@ -47,6 +47,12 @@ testing::AssertionResult failed(ncclResult_t result) {
   return result == ncclSuccess || result == ncclInProgress ? unexpected(result) : testing::AssertionSuccess();
 }
 
+ncclResult_t state_of(ncclComm_t comm) {
+  ncclResult_t state = ncclInternalError;
+  EXPECT_OK(ncclCommGetAsyncError(comm, &state));
+  return state;
+}
+
 ncclResult_t settle(ncclResult_t result, ncclComm_t comm) {
   while (result == ncclInProgress) {
     std::this_thread::sleep_for(std::chrono::microseconds(200));

@@ -19,6 +19,9 @@ testing::AssertionResult failed(ncclResult_t result, ncclResult_t code,
 // Whether the result is an error of any kind.
 testing::AssertionResult failed(ncclResult_t result);
 
+// What ncclCommGetAsyncError gives.
+ncclResult_t state_of(ncclComm_t comm);
+
 // The outcome of a call on a non-blocking communicator, which is polled for as long as it is in progress.
 ncclResult_t settle(ncclResult_t result, ncclComm_t comm);
 

@@ -2,7 +2,6 @@ set(fakes ${CMAKE_CURRENT_BINARY_DIR}/fakes)
 
 weft_test(tuner SOURCES script.cc sdk_test.cc steering_test.cc tuner_test.cc
                 USES weft_test_support ${CMAKE_DL_LIBS})
-weft_compile_as_one(tuner_test)
 target_compile_definitions(tuner_test PRIVATE FAKES="${fakes}")
 set_target_properties(tuner_test PROPERTIES ENABLE_EXPORTS ON)  # The fakes call back into it.
 add_dependencies(tuner_test nccl-net-socket)

@@ -1,4 +1,5 @@
 weft_layer(kernels SOURCES fold.cc USES weft_base hwy::hwy)
+set_source_files_properties(fold.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # It includes itself.
 
 # Checking every inlined vector temporary makes this file four times slower to compile. The kernels touch
 # their buffers only as bytes, and ASan still checks each such access.

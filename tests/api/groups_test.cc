@@ -46,6 +46,48 @@ TEST(SendRecv, PairInOrderWhetherGroupedOrNot) {
   });
 }
 
+// Once the link exists these skip the queue, until it is full or the receiver has to wait.
+TEST(SendRecv, ShortOnesKeepTheirOrderWhereverTheyMustWait) {
+  run({}, [](Rank& me) {
+    uint64_t seed = 0;
+    for (const int each_way : {1, 1, 3, 50, 2, 1}) {
+      std::vector<MemberCall> calls;
+      for (int i = 0; i < each_way; ++i) {
+        const size_t count = ++seed * 37 % 121;
+        calls.push_back({me, recv_from(1 - me.rank, count, seed)});
+        calls.push_back({me, send_to(1 - me.rank, count, seed)});
+      }
+      check_group(calls);
+    }
+  });
+}
+
+TEST(SendRecv, AShortOneWaitsBehindOneOnAStreamAndIsStillChecked) {
+  run({}, [](Rank& me) {
+    const auto transfer = me.rank == 0 ? send_to : recv_from;
+    const auto of = [&](size_t count) { return transfer(1 - me.rank, count, count, Memory::heap); };
+    check(me, of(1));
+    weftStream_t stream = nullptr;
+    ASSERT_OK(weftStreamCreate(&stream));
+    Operation first(me, of(kBulk));
+    EXPECT_OK(first.issue(stream));
+    check(me, of(2));
+    EXPECT_OK(weftStreamDestroy(stream));
+    first.verify();
+
+    Operation unequal(me, of(3 + me.rank));
+    if (me.rank == 0) {
+      EXPECT_OK(unequal.issue());
+    }
+    me.meet();
+    if (me.rank == 1) {
+      EXPECT_ERROR(unequal.issue(), ncclInvalidUsage, "count");
+    }
+    me.meet();
+    me.abort();
+  });
+}
+
 TEST(SendRecv, CarryEveryType) {
   run({}, [](Rank& me) {
     for (const Element& element : kElements) {

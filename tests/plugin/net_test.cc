@@ -147,6 +147,13 @@ TEST(Discovery, SearchesAMovedTreeAndTheLibraryPathButNotTheWorkingDirectory) {
   EXPECT_EQ(probe("LD_LIBRARY_PATH=\"$WORK\" NCCL_NET_PLUGIN=none"), "Socket");
   fs::remove(tree.path() / "work/mine");
   EXPECT_EQ(probe("LD_LIBRARY_PATH=\"$WORK\" NCCL_NET_PLUGIN=mine"), "healthy");
+  EXPECT_EQ(probe("LD_LIBRARY_PATH=/absent: WEFT_PLUGIN_PATH=.:"), "Socket");
+  EXPECT_EQ(probe("LD_LIBRARY_PATH=\":$WORK\""), "healthy");
+
+  fs::copy(fake("healthy"), tree.place("site/librccl-net-theirs.so"));
+  EXPECT_EQ(probe("WEFT_PLUGIN_PATH=\"/absent:$WORK/../site\" NCCL_NET_PLUGIN=theirs"), "healthy");
+  fs::copy(fake("healthy"), tree.place("site/librccl-net.so"));
+  EXPECT_EQ(probe("WEFT_PLUGIN_PATH=\"$WORK/../site\""), "healthy");
 
   // Beside the code, as for lib/libweft.so.
   fs::copy(fake("healthy"), tree.place("prefix/bin/weft/libnccl-net-socket.so"));

@@ -15,6 +15,8 @@ foreach(version RANGE 1 7)
   profiler_fake(nccl-profiler-v${version} fake_profiler.c VERSION=${version})
 endforeach()
 profiler_fake(nccl-net-reporting reporting_net.c SOCKET_PLUGIN="$<TARGET_FILE:nccl-net-socket>")
+target_sources(nccl-net-reporting PRIVATE fake_profiler.c)
+target_compile_definitions(nccl-net-reporting PRIVATE VERSION=5)
 
 add_library(idle_plugins MODULE idle_plugins.cc)
 target_link_libraries(idle_plugins PRIVATE weft_sdk)

@@ -24,10 +24,10 @@ constexpr std::array kTypeNames{"Group",    "Coll",      "P2p",      "ProxyOp", 
 // One fake profiler, as the calling rank has it.
 class Fake {
  public:
-  explicit Fake(int version)
+  explicit Fake(int version) : Fake("profiler-v" + std::to_string(version)) {}
+  explicit Fake(const std::string& name)
       : notes_(*static_cast<Notes*>(
-            dlsym(dlopen((FAKES "/libnccl-profiler-v" + std::to_string(version) + ".so").c_str(), RTLD_NOW),
-                  "fake_notes"))) {}
+            dlsym(dlopen((FAKES "/libnccl-" + name + ".so").c_str(), RTLD_NOW), "fake_notes"))) {}
 
   Notes* operator->() const { return &notes_; }
   std::span<const Note> all() const { return {notes_.notes, notes_.count}; }
@@ -281,6 +281,15 @@ TEST(Profilers, GetAStopForEachStartInAGroupThatFails) {
   });
 }
 
+TEST(Profilers, AreFoundInTheNetPluginsLibraryUnlessTurnedOff) {
+  for (const std::string setting : {"", "none"}) {
+    run(profiled(setting.c_str(), {.settings = {{"NCCL_NET_PLUGIN", "reporting"}}}), [&](Rank& me) {
+      check(me);
+      EXPECT_EQ(Fake("net-reporting").story(), setting.empty() ? kWholeStory : "");
+    });
+  }
+}
+
 TEST(Profilers, PairEachInitWithOneFinalize) {
   launch(profiled("v1,v7"), [](Rank& me) {
     for (int made = 1; made <= 2; ++made) {
@@ -296,7 +305,7 @@ TEST(Profilers, PairEachInitWithOneFinalize) {
 }
 
 TEST(Profilers, ThatCannotBeUsedAreLeftOutWithOneWarningEach) {
-  launch(profiled("absent, v7, v7, " FAKES "/libnccl-net-reporting.so"), [](Rank& me) {
+  launch(profiled("absent, v7, v7, libnccl-net-socket.so"), [](Rank& me) {
     for (int made = 1; made <= 2; ++made) {
       Member member;
       const std::string warnings = stderr_of([&] { member = me.connect(); });

@@ -80,6 +80,7 @@ struct Link {
   bool slots_only;            // The other end takes no flagged payloads.
 };
 
+// The slots of a link's end take slot_offset(slot_bytes, channels, 0) bytes.
 constexpr size_t slot_offset(size_t slot_bytes, int channel, uint64_t message) {
   return (static_cast<size_t>(channel) * kDepth + message % kDepth) * slot_bytes;
 }
@@ -101,6 +102,11 @@ enum class Fault : uint32_t {
   abandoned,  // The peer gave up while its buffer was being read.
 };
 
+// The calls of one strand that channel 0 has begun and completed. They wrap around.
+struct Progress {
+  uint32_t begun, completed;
+};
+
 // In Memory::pinned. After a fault, all of the rank's work ends where it is, also in later launches.
 struct Status {
   alignas(128) uint32_t abort;  // Raised by the host. Every wait reads it.
@@ -108,6 +114,9 @@ struct Status {
   int32_t peer;
   CallId ours;
   CallId theirs;  // For a mismatch.
+  alignas(128) Progress collectives;
+  Progress sends[kMostRanks];  // By peer. A Send to the rank itself counts only here.
+  Progress receives[kMostRanks];
 };
 
 // One rank of one communicator, in Memory::device. The launches that name it must run one after another.

@@ -1,0 +1,168 @@
+// The messages of the step in hand. Each of its peers is seen to by a thread of its own, so that their
+// latencies overlap.
+#pragma once
+
+#include "gpu/kernel/move.h"
+#include "gpu/kernel/port.h"
+
+namespace weft::gpu::kernel {
+
+class Exchange {
+ public:
+  // For one thread. A barrier comes between any two of the calls below.
+
+  WEFT_DEVICE void prepare(const Task& task, const schedule::Step& step) {
+    using schedule::Buffer;
+    using schedule::Content;
+    const Work& work = task.work;
+    from_ = step.from;
+    to_ = step.to;
+    settles_ = false;
+    std::byte* const source = task.address(step.source);
+    std::byte* const target = task.address(step.target);
+    const int position = schedule::wrap(task.rank - from_.first, task.ranks());
+    first_message_ = step.source && position >= from_.count ? 1 : 0;
+    if (step.source) {
+      const int own = first_message_ == 1 ? 0 : position;
+      move_.operands[own] = {source, 0, Carriage::slot};
+      move_.scales[own] = step.source.buffer == Buffer::input ? work.scale : task.unit_scale;
+    }
+    move_.bytes = static_cast<uint32_t>(step.count * task.element_bytes);
+    move_.operand_count = first_message_ + from_.count;
+    move_.folds =
+        move_.operand_count > 1 || (work.combine == Combine::scaled_sum &&
+                                    step.source.buffer == Buffer::input && step.result != Content::raw);
+    move_.type = work.type;
+    move_.combine = work.combine;
+    move_.divisor = step.result == Content::final ? work.divisor : 1;
+    move_.result_count = to_.count + 1;
+    move_.results[to_.count] = {target != source || move_.folds ? target : nullptr, 0, Carriage::slot};
+    if (const int own = schedule::wrap(task.rank - to_.first, task.ranks()); own < to_.count)
+      move_.results[own] = {};
+    scale_ = step.result == Content::raw ? work.scale : task.unit_scale;
+    lendable_ = step.target ? target : source;
+    region_ = step.stable ? task.region(step.target ? step.target : step.source) : 0;
+  }
+
+  // Instead of a step: the wait until the peers have read what was lent to them.
+  WEFT_DEVICE void prepare_to_settle(const Task& task) {
+    from_ = {};
+    to_ = task.is_transfer() ? schedule::only(task.work.shape.root) : schedule::everyone(task.work.shape);
+    settles_ = true;
+  }
+
+  WEFT_DEVICE bool may_lend() const { return !settles_ && region_ != 0 && to_.count > 0; }
+
+  // For all threads.
+
+  WEFT_DEVICE bool settles() const { return settles_; }
+
+  // Finds the messages and the room of this thread's peers. Returns one that is not ready, or -1.
+  WEFT_DEVICE int probe(const Task& task) {
+    int missing = -1;
+    for_each_peer(
+        task,
+        [&](int i, int peer) {
+          if (!find_message(task, peer, first_message_ + i)) missing = peer;
+        },
+        [&](int i, int peer) {
+          if (!(settles_ ? Port(task, peer).is_settled() : find_room(task, peer, i))) missing = peer;
+        });
+    return missing;
+  }
+
+  WEFT_DEVICE bool move_data(const Task& task) const {
+    if (!has_results()) return true;
+    const bool moved = carry_out(move_, task.work.rank);
+    if (!moved) raise_fault(*task.work.rank, Fault::aborted, from_.first, task.id_for_receiving(from_.first));
+    finish_accesses();
+    return moved;
+  }
+
+  // Whether what was read in place was still its owner's message.
+  WEFT_DEVICE bool check_loans(const Task& task) const {
+    bool valid = true;
+    for_each_peer(
+        task,
+        [&](int i, int peer) {
+          if (move_.operands[first_message_ + i].carriage != Carriage::loan ||
+              !Port(task, peer).was_abandoned())
+            return;
+          raise_fault(*task.work.rank, Fault::abandoned, peer, task.id_for_receiving(peer));
+          valid = false;
+        },
+        [](int, int) {});
+    return valid;
+  }
+
+  WEFT_DEVICE void publish(const Task& task) const {
+    for_each_peer(
+        task, [&](int i, int peer) { Port(task, peer).consume(move_.operands[first_message_ + i].carriage); },
+        [&](int i, int peer) {
+          const Carriage carriage = move_.results[i].carriage;
+          const bool lends = carriage == Carriage::loan;
+          Port(task, peer)
+              .post({task.id_for_sending(peer), scale_, lends ? reinterpret_cast<uintptr_t>(lendable_) : 0,
+                     move_.bytes, carriage, lends ? region_ : uint16_t{0}});
+        });
+  }
+
+ private:
+  // Senders are taken from the first thread up and receivers from the last down: in different wavefronts,
+  // where neither waits for the other's branch.
+  template <typename Sender, typename Receiver>
+  WEFT_DEVICE void for_each_peer(const Task& task, Sender sender, Receiver receiver) const {
+    WEFT_KEEP_LOOP
+    for (int i = thread_index(); i < from_.count; i += kThreads) {
+      if (const int peer = schedule::wrap(from_.first + i, task.ranks()); peer != task.rank) sender(i, peer);
+    }
+    WEFT_KEEP_LOOP
+    for (int i = kThreads - 1 - thread_index(); i < to_.count; i += kThreads) {
+      if (const int peer = schedule::wrap(to_.first + i, task.ranks()); peer != task.rank) receiver(i, peer);
+    }
+  }
+
+  WEFT_DEVICE bool find_message(const Task& task, int peer, int operand) {
+    const Port port(task, peer);
+    Header header;
+    if (!port.peek(header)) return false;
+    const CallId ours = task.id_for_receiving(peer);
+    const CallId& theirs = header.call;
+    if (theirs.sequence != ours.sequence ||
+        ((theirs.arguments ^ ours.arguments) & task.work.significant) != 0 || theirs.bytes != ours.bytes ||
+        header.bytes != move_.bytes) {
+      raise_fault(*task.work.rank, Fault::mismatch, peer, ours, theirs);
+      return false;
+    }
+    move_.operands[operand] = port.payload(header);
+    move_.scales[operand] = header.scale;
+    return true;
+  }
+
+  WEFT_DEVICE bool find_room(const Task& task, int peer, int result) {
+    const Port port(task, peer);
+    const Carriage carriage = port.carriage_for(task.is_flagged(move_.bytes), region_);
+    move_.results[result] = port.room(carriage);
+    return port.has_room(carriage);
+  }
+
+  // Not so where a step only lends, or keeps what is already in place.
+  WEFT_DEVICE bool has_results() const {
+    WEFT_KEEP_LOOP
+    for (int i = 0; i < move_.result_count; ++i) {
+      if (move_.results[i].data != nullptr) return true;
+    }
+    return false;
+  }
+
+  Move move_;
+  schedule::Peers from_;
+  schedule::Peers to_;
+  int first_message_;  // Its place among the operands.
+  bool settles_;
+  uint16_t region_;
+  const std::byte* lendable_;
+  uint64_t scale_;  // For the receivers.
+};
+
+}  // namespace weft::gpu::kernel

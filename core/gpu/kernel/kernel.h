@@ -1,0 +1,43 @@
+// The one kernel. It runs every collective, type and operator, by the schedules that the host engine runs.
+#pragma once
+
+#include "gpu/kernel/strands.h"
+
+namespace weft::gpu::kernel {
+
+// In the block's shared memory, which no constructor initializes. Threads keep almost nothing in registers
+// between steps, and so have them all for the data.
+struct Block {
+  Strands strands;
+  Task task;
+  Exchange exchange;
+};
+static_assert(sizeof(Block) <= 30 << 10, "two blocks fit in an AMD compute unit's shared memory");
+
+// Does all of the step, or none of it.
+WEFT_DEVICE Outcome try_step(Block& block) {
+  const Task& task = block.task;
+  Exchange& exchange = block.exchange;
+  const bool settles = exchange.settles();
+  const int missing = exchange.probe(task);
+  if (missing >= 0) block.strands.watch(task, missing);
+  if (any_in_block(missing >= 0)) return Outcome::blocked;
+  if (settles) return Outcome::done;
+  // No peer hears of a result that may be wrong.
+  if (any_in_block(!exchange.move_data(task)) || any_in_block(!exchange.check_loans(task)))
+    return Outcome::failed;
+  exchange.publish(task);
+  any_in_block(false);
+  return Outcome::done;
+}
+
+WEFT_DEVICE void run_block(const Launch& launch, Block& block) {
+  const bool leads = thread_index() == 0;
+  if (leads) block.strands.start(launch);
+  Outcome outcome = Outcome::none;
+  while (any_in_block(leads && block.strands.choose(launch, outcome, block.task, block.exchange))) {
+    outcome = try_step(block);
+  }
+}
+
+}  // namespace weft::gpu::kernel

@@ -1,4 +1,5 @@
 // The data calls: each checks its arguments and submits a host::Call.
+#include <algorithm>
 #include <cstddef>
 
 #include "api/group.h"
@@ -36,32 +37,40 @@ bool overflows(size_t count, size_t factor) {
   return __builtin_mul_overflow(count, factor, &product);
 }
 
+bool is_used(const Request& request, Size size) {
+  const bool only_root = size == Size::one_at_root || size == Size::all_at_root;
+  return request.call.count > 0 && size != Size::none &&
+         (!only_root || request.call.root == request.comm->rank());
+}
+
 [[gnu::always_inline]] inline void check_buffer(const Request& request, const Signature& signature,
                                                 const void* buffer, const char* name, Size size) {
   const host::Call& call = request.call;
-  const bool only_root = size == Size::one_at_root || size == Size::all_at_root;
   // Every rank judges the count alike, so that none is left waiting for one that refused it.
   const size_t blocks = size == Size::all || size == Size::all_at_root ? request.comm->size() : 1;
   if (overflows(call.count, blocks * kElementTypes[call.type].bytes)) {
     fail(ncclInvalidArgument, "{} {} of {} is more bytes than memory can hold", signature.count_name,
          call.count, kElementTypes[call.type].name);
   }
-  if (buffer == nullptr && call.count > 0 && size != Size::none &&
-      (!only_root || call.root == request.comm->rank())) {
+  if (buffer == nullptr && is_used(request, size)) {
     fail(ncclInvalidArgument, "{} is NULL, but {} is {}", name, signature.count_name, call.count);
   }
 }
 
+[[gnu::noinline]] void check_for_gpu(Request& request, const Signature& signature, void* stream) {
+  const gpu::Device& device = *request.comm->device();
+  if (Streams::find(reinterpret_cast<uintptr_t>(stream)))
+    fail(ncclInvalidArgument, "stream {} is from weftStreamCreate, but the communicator is on {}", stream,
+         device.name());
+  request.gpu_stream = stream;
+  if (is_used(request, signature.input)) device.expect_reachable(request.call.input, signature.input_name);
+  if (is_used(request, signature.output)) device.expect_reachable(request.call.output, signature.output_name);
+}
+
 [[gnu::always_inline]] inline Request checked(const Signature& signature, const Arguments& given,
                                               ncclComm_t comm, void* stream) {
-  Request request{initialized(comm),
-                  stream != nullptr ? live_stream(stream) : Streams::Ref(),
-                  signature.collective,
-                  given.input,
-                  given.output,
-                  given.count,
-                  checked_type(given.type),
-                  given.root};
+  Request request{initialized(comm), signature.collective,     given.input, given.output,
+                  given.count,       checked_type(given.type), given.root};
   if (signature.root_name != nullptr && (given.root < 0 || given.root >= request.comm->size())) {
     fail(ncclInvalidArgument, "{} {} is not a rank of the {} in this communicator", signature.root_name,
          given.root, request.comm->size());
@@ -73,6 +82,11 @@ bool overflows(size_t count, size_t factor) {
   }
   check_buffer(request, signature, given.input, signature.input_name, signature.input);
   check_buffer(request, signature, given.output, signature.output_name, signature.output);
+  if (request.comm->device() != nullptr) [[unlikely]] {
+    check_for_gpu(request, signature, stream);
+  } else if (stream != nullptr) {
+    request.stream = live_stream(stream);
+  }
   return request;
 }
 
@@ -101,6 +115,11 @@ struct UnevenSide {
     if (buffer == nullptr && count > 0)
       fail(ncclInvalidArgument, "{} is NULL, but {}[{}] is {}", buffer_name, counts_name, peer, count);
     return {offset * element_bytes, count * element_bytes};
+  }
+
+  void check_for_gpu(const gpu::Device& device, int ranks) const {
+    if (std::any_of(counts, counts + ranks, [](size_t count) { return count > 0; }))
+      device.expect_reachable(buffer, buffer_name);
   }
 };
 
@@ -167,6 +186,10 @@ ncclResult_t ncclAlltoAllv(const void* sendbuff, const size_t* sendcounts, const
       fail(ncclInvalidArgument, "sendcounts[{0}] {1} and recvcounts[{0}] {2}, the rank's own, differ", self,
            sendcounts[self], recvcounts[self]);
     }
+    if (const gpu::Device* device = request.comm->device()) {
+      sending.check_for_gpu(*device, request.comm->size());
+      receiving.check_for_gpu(*device, request.comm->size());
+    }
     return submit(std::move(request));
   });
 }
@@ -208,6 +231,8 @@ ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t* op, void* scalar, ncclDataTyp
     if (where != ncclScalarDevice && where != ncclScalarHostImmediate) {
       fail(ncclInvalidArgument, "residence {} is no ncclScalarResidence_t", where);
     }
+    if (const gpu::Device* device = ref->device(); device != nullptr && where == ncclScalarDevice)
+      device->expect_reachable(non_null(scalar, "scalar"), "scalar");
     *op = static_cast<ncclRedOp_t>(
         ref->operators().create(checked_type(type), non_null(scalar, "scalar"), where == ncclScalarDevice));
   });

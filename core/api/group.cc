@@ -4,6 +4,7 @@
 #include <deque>
 #include <vector>
 
+#include "api/gpu_group.h"
 #include "base/per_thread.h"
 #include "host/batch.h"
 #include "host/short_transfers.h"
@@ -80,7 +81,7 @@ bool is_self_transfer(const Request& request) {
     fail(ncclInvalidUsage, "a Recv whose peer is the rank itself needs its Send in the same group");
 }
 
-bool runs_now(const Request& request) { return !request.stream && request.comm->is_blocking(); }
+bool runs_now(const Request& request) { return !request.stream && request.comm->runs_on_caller(); }
 
 [[gnu::noinline]] ncclResult_t send_to_streams(Group& group) {
   auto work = std::make_shared<Background>();
@@ -116,10 +117,11 @@ bool runs_now(const Request& request) { return !request.stream && request.comm->
   if (is_trivial && !schedule::is_point_to_point(call.collective)) return;
   auto known = std::find_if(group.traces.begin(), group.traces.end(),
                             [&](const auto& trace) { return trace->is_of(profiling); });
-  if (known == group.traces.end())
-    known =
-        group.traces.insert(known, std::make_unique<host::GroupTrace>(profiling, std::max(group.depth, 1)));
-  void* stream = request.stream ? reinterpret_cast<void*>(request.stream.handle()) : nullptr;
+  if (known == group.traces.end()) {
+    known = group.traces.insert(
+        known, std::make_unique<host::GroupTrace>(profiling, std::max(group.depth, 1), is_captured(request)));
+  }
+  void* stream = request.stream ? reinterpret_cast<void*>(request.stream.handle()) : request.gpu_stream;
   request.trace = std::make_unique<host::CallTrace>(**known, call, stream);
 }
 
@@ -152,15 +154,16 @@ bool try_short_transfers(std::span<Request> requests) {
 }
 
 // A tuner that fails one call fails the whole group, whose collectives other ranks may yet run.
-void plan_all(Group& group) {
+template <typename Plan>
+void plan_all(Group& group, Plan plan) {
   try {
     for (Request& request : group.requests) {
-      if (!request.done) group.operations.emplace_back(request.comm->engine(), request.call);
+      if (!request.done) plan(request);
     }
   } catch (const host::Chooser::TunerFailure& failure) {
     for (Request& request : group.requests) {
       if (!schedule::is_point_to_point(request.call.collective) && !request.comm->failure().raised())
-        request.comm->engine().forgo(request.call, failure);
+        request.comm->forgo(request.call, failure);
     }
     throw;
   }
@@ -174,6 +177,18 @@ host::Operation plan_alone(Request& request) {
     engine.forgo(request.call, failure);
     throw;
   }
+}
+
+[[gnu::noinline]] ncclResult_t launch_on_gpus(Group& group) {
+  gpu::Batch batch;
+  plan_all(group, [&](Request& request) {
+    if (!request.matched)
+      batch.add(request.comm->gpu_engine(), request.call, request.gpu_stream, request.trace);
+  });
+  for (const auto& trace : group.traces) trace->launch();
+  batch.issue();
+  group.traces.clear();
+  return launch_or_hand_over(std::move(batch), group.requests);
 }
 
 // Nothing is issued until every call is known to be possible.
@@ -192,7 +207,9 @@ ncclResult_t launch(Group& group) {
   } else if (all_short && all_run_now && try_short_transfers(group.requests)) {
     return ncclSuccess;
   }
-  plan_all(group);
+  if (!all_run_now && has_gpu_calls(group.requests)) return launch_on_gpus(group);
+  plan_all(group,
+           [&](Request& request) { group.operations.emplace_back(request.comm->engine(), request.call); });
   if (!group.traces.empty()) trace_launch(group);
   if (!all_run_now) return send_to_streams(group);
   for (host::Operation& operation : group.operations) operation.issue();

@@ -11,11 +11,12 @@ namespace weft::api {
 
 struct Request {
   // Not an aggregate, which GCC would first clear with a slow string instruction.
-  Request(Comms::Ref on, Streams::Ref in, schedule::Collective collective, const void* input, void* output,
-          size_t count, ncclDataType_t type, int root)
-      : comm(std::move(on)), stream(std::move(in)), call(collective, input, output, count, type, root) {}
+  Request(Comms::Ref on, schedule::Collective collective, const void* input, void* output, size_t count,
+          ncclDataType_t type, int root)
+      : comm(std::move(on)), call(collective, input, output, count, type, root) {}
   Comms::Ref comm;
-  Streams::Ref stream;  // Empty for the null stream.
+  Streams::Ref stream;  // Empty for the null stream, and on a GPU.
+  gpu::Stream gpu_stream = nullptr;
   host::Call call;
   std::unique_ptr<host::CallTrace> trace;
   bool matched = false;  // For a receive from oneself: its send has been found.

@@ -44,10 +44,12 @@ bootstrap::JobId job_of(const ncclUniqueId& id) {
 }
 
 // The handle is written at once, so that another thread can abort the init.
-Joining begin_init(ncclComm_t* handle, const bootstrap::JobId& id, int ranks, int rank, comm::Config config) {
+Joining begin_init(ncclComm_t* handle, const bootstrap::JobId& id, int ranks, int rank, comm::Config config,
+                   std::optional<int> device = std::nullopt) {
   watch_exit_status();
   log::announce_version(rank);
-  Comms::Ref comm = Comms::add(std::make_unique<comm::Communicator>(id, ranks, rank, std::move(config)));
+  Comms::Ref comm =
+      Comms::add(std::make_unique<comm::Communicator>(id, ranks, rank, std::move(config), device));
   std::atomic_ref(*handle).store(reinterpret_cast<ncclComm_t>(comm.handle()), std::memory_order_release);
   return {std::move(comm), handle};
 }
@@ -106,7 +108,8 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comm, int ndev, const int* devlist) {
     joining.reserve(ndev);
     try {
       for (int rank = 0; rank < ndev; ++rank)
-        joining.push_back(begin_init(&comm[rank], id, ndev, rank, config));
+        joining.push_back(
+            begin_init(&comm[rank], id, ndev, rank, config, devlist != nullptr ? devlist[rank] : rank));
     } catch (const std::exception&) {
       release_all(joining);
       throw;
@@ -153,8 +156,8 @@ ncclResult_t ncclCommUserRank(ncclComm_t comm, int* rank) {
 ncclResult_t ncclCommCuDevice(ncclComm_t comm, int* device) {
   return c_boundary([&] {
     constexpr int kHost = -1;  // As cudaCpuDeviceId and hipCpuDeviceId have it.
-    initialized(comm);
-    *non_null(device, "device") = kHost;
+    const Comms::Ref ref = initialized(comm);
+    *non_null(device, "device") = ref->device() != nullptr ? ref->device()->number() : kHost;
   });
 }
 

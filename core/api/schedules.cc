@@ -16,8 +16,8 @@ static_assert(weftDecidedByModel == static_cast<int>(schedule::Decider::model) &
 ncclResult_t weftCommSetSchedule(ncclComm_t comm, const char* parameter, const char* value) {
   return c_boundary([&] {
     const Comms::Ref ref = initialized(comm);
-    ref->engine().planner().steer(schedule::parameter_named(non_null(parameter, "parameter")),
-                                  value != nullptr ? value : "");
+    ref->planner().steer(schedule::parameter_named(non_null(parameter, "parameter")),
+                         value != nullptr ? value : "");
   });
 }
 
@@ -37,7 +37,7 @@ ncclResult_t weftCommGetSchedule(ncclComm_t comm, const char* collective, size_t
 
     const schedule::Demand demand = host::demand_of(call);
     auto& kept = per_thread<host::Explanation>();
-    kept = host::explain(ref->engine().planner().chooser(), demand);
+    kept = host::explain(ref->planner().chooser(), demand);
     *result = {.size = result->size,
                .algorithm = name(kept.shape.algorithm),
                .protocol = name(kept.shape.protocol),

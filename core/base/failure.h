@@ -16,6 +16,9 @@ class Failure {
 
   bool raised() const { return raised_.load(std::memory_order_acquire); }
 
+  // From now on the flag is set to 1 with the failure, for those who cannot read this object. Null ends that.
+  void mirror_in(uint32_t* flag);
+
   // Only once raised.
   const Error& error() const { return *error_; }
 
@@ -29,6 +32,7 @@ class Failure {
   std::atomic<bool> raised_ = false;
   std::mutex mutex_;
   std::optional<Error> error_;
+  uint32_t* mirror_ = nullptr;
 };
 
 }  // namespace weft

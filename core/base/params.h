@@ -103,15 +103,25 @@ inline constexpr Param kProfilerPlugin{
     "`libnccl-profiler.so` if found, or else the net plugin's library."};
 
 // Moving data.
+enum class DeviceKind { automatic, host, hip, cuda };
+inline constexpr std::array kDeviceWords{"auto", "host", "hip", "cuda"};
+inline constexpr ChoiceParam<DeviceKind> kDevice{
+    "WEFT_DEVICE", DeviceKind::automatic, kDeviceWords,
+    "What a communicator runs on, read at each init. `auto` means a GPU if the program has loaded that "
+    "runtime and has a device. Ranks must agree."};
+inline constexpr Param kNetGdrLevel{"NCCL_NET_GDR_LEVEL",
+                                    "`LOC` or 0 keeps device memory from net plugins, so that data is staged "
+                                    "through the host. Other values have no effect."};
 inline constexpr FlagParam kShmDisable{"NCCL_SHM_DISABLE", "1 uses the net plugin within a machine too."};
-inline constexpr FlagParam kP2pDisable{"NCCL_P2P_DISABLE",
-                                       "1 keeps peers from reading this rank's buffers in place."};
-inline constexpr IntegerParam kBufferSize{
-    "NCCL_BUFFSIZE",
-    512 << 10,
-    {4 << 10, 256 << 20},
-    "Bytes that a link always has room for each way. A message is a quarter of it. Unset, it halves at more "
-    "than 16, 32 and 64 ranks on a machine. Ranks must agree."};
+inline constexpr FlagParam kP2pDisable{
+    "NCCL_P2P_DISABLE",
+    "1 keeps peers from reading this rank's buffers in place, and from its GPU's memory."};
+inline constexpr IntegerParam kBufferSize{"NCCL_BUFFSIZE",
+                                          512 << 10,
+                                          {4 << 10, 256 << 20},
+                                          "Bytes that a link always has room for each way, on a GPU for each "
+                                          "channel. A message is a quarter of it. Unset, it halves at more "
+                                          "than 16, 32 and 64 ranks on a machine. Ranks must agree."};
 inline constexpr IntegerParam kSpinMicroseconds{
     "WEFT_SPIN_US",
     50,

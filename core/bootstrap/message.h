@@ -12,7 +12,7 @@
 namespace weft::bootstrap {
 
 // Changes whenever ranks of two builds could misunderstand each other, on the control channel or on a link.
-inline constexpr uint32_t kWireVersion = 2;
+inline constexpr uint32_t kWireVersion = 3;
 
 enum class Kind : uint8_t {
   // Between a rank and the root.
@@ -35,6 +35,8 @@ enum class Kind : uint8_t {
   region_withdrawn,
   receipt_wanted,
   receipt,
+  gpu_offer,
+  gpu_verdict,
 };
 
 // A control message: fields are taken in the order in which they were put, and never from past the end.

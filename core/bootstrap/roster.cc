@@ -7,7 +7,7 @@ namespace weft::bootstrap {
 std::string Card::encode() const {
   return Message(Kind::roster, placement.host_name, placement.host, placement.cpus,
                  placement.quota_millicores, placement.quota_group, placement.numa_node, shares_memory,
-                 address, local_name)
+                 address, local_name, gpu)
       .body();
 }
 
@@ -17,7 +17,8 @@ Card Card::decode(const std::string& bytes) {
            fields.take<uint32_t>(), fields.take<uint64_t>(), fields.take<int32_t>()},
           fields.take<bool>(),
           fields.take<SocketAddress>(),
-          fields.take<uint64_t>()};
+          fields.take<uint64_t>(),
+          fields.take<GpuCard>()};
 }
 
 }  // namespace weft::bootstrap

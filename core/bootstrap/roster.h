@@ -8,16 +8,31 @@
 
 namespace weft::bootstrap {
 
+// All zero on the host.
+struct GpuCard {
+  uint64_t process = 0;  // Equal for ranks that share their addresses.
+  uint64_t bus = 0;      // Equal for the ranks of a machine that share a GPU.
+  int32_t number = 0;    // Of the device, in that process.
+  int32_t resident_blocks = 0;
+  int32_t most_blocks = 0;   // That the user allows.
+  int32_t allows_peers = 0;  // To reach its memory.
+};
+
 // What a rank tells all the others at init.
 struct Card {
   Placement placement;
   bool shares_memory = false;
   SocketAddress address;
   uint64_t local_name = 0;  // Of its Unix socket.
+  GpuCard gpu;
 
   std::string encode() const;
   static Card decode(const std::string& bytes);
 };
+
+inline bool may_share_memory(const Card& one, const Card& other) {
+  return one.placement.host == other.placement.host && one.shares_memory && other.shares_memory;
+}
 
 // Every rank's card, by rank.
 using Roster = std::vector<Card>;

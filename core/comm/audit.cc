@@ -10,16 +10,16 @@ constexpr std::chrono::milliseconds kReportInterval{400};
 
 const char* spelled(Farewell how) {
   if (how == Farewell::destroyed) return "destroyed its communicator";
-  return how == Farewell::aborted ? "aborted its communicator" : "exited";
+  return how == Farewell::exited ? "exited" : "aborted its communicator";
 }
 
 }  // namespace
 
 Audit::Calls Audit::latest_calls(uint64_t most) const {
-  const uint64_t begun = engine_.history().recorded();
+  const uint64_t begun = ledger_.history().recorded();
   Calls calls;
   for (uint64_t sequence = begun - std::min(begun, most); sequence < begun; ++sequence) {
-    if (const auto call = engine_.history().find(sequence)) calls.push_back(*call);
+    if (const auto call = ledger_.history().find(sequence)) calls.push_back(*call);
   }
   return calls;
 }
@@ -27,8 +27,8 @@ Audit::Calls Audit::latest_calls(uint64_t most) const {
 // With all the calls that are remembered: the peer may be stuck in an earlier one, and this rank will not be
 // there to compare it.
 Message Audit::goodbye(int peer, Farewell how) const {
-  Message message(Kind::goodbye, how, engine_.collectives().completed.load(),
-                  engine_.sends_to(peer).completed.load(), engine_.receives_from(peer).completed.load());
+  Message message(Kind::goodbye, how, ledger_.collectives().completed.load(),
+                  ledger_.sends_to(peer).completed.load(), ledger_.receives_from(peer).completed.load());
   message.put(latest_calls(host::CallHistory::kLength));
   return message;
 }
@@ -42,7 +42,7 @@ void Audit::on_message(int peer, Message& message) {
 }
 
 void Audit::tick(Clock::time_point now) {
-  const uint64_t begun = engine_.history().recorded();
+  const uint64_t begun = ledger_.history().recorded();
   for (auto& [peer, calls] : awaiting_comparison_) {
     auto call = calls.begin();
     for (; call != calls.end() && call->sequence < begun; ++call) compare(peer, *call);
@@ -55,9 +55,9 @@ void Audit::tick(Clock::time_point now) {
 }
 
 void Audit::compare(int peer, const host::CallHistory::Entry& theirs) const {
-  const auto ours = engine_.history().find(theirs.sequence);
+  const auto ours = ledger_.history().find(theirs.sequence);
   if (!ours || ours->digest == theirs.digest) return;
-  const host::Engine::Options& options = engine_.options();
+  const host::Ledger::Options& options = ledger_.options();
   host::expect_same_call(options.communicator, {options.rank, ours->call}, {peer, theirs.call});
   fail(ncclInvalidUsage, "rank {} and rank {} of communicator {} disagree on a collective before call {}, {}",
        options.rank, peer, options.communicator, theirs.sequence, host::describe(theirs.call));
@@ -67,11 +67,13 @@ void Audit::check_needs(int peer, const Departure& departure) const {
   const auto check = [&](const host::Queue& ours, uint64_t theirs, const char* what) {
     if (ours.issued <= theirs) return;
     fail(ncclRemoteError, "{} {} without its part in {} {} of rank {}", mesh_.describe(peer),
-         spelled(departure.how), what, theirs, engine_.options().rank);
+         spelled(departure.how), what, theirs, ledger_.options().rank);
   };
-  check(engine_.collectives(), departure.collectives, "collective");
-  check(engine_.sends_to(peer), departure.receives_from_us, "Send");
-  check(engine_.receives_from(peer), departure.sends_to_us, "Recv");
+  check(ledger_.collectives(), departure.collectives, "collective");
+  check(ledger_.sends_to(peer), departure.receives_from_us, "Send");
+  check(ledger_.receives_from(peer), departure.sends_to_us, "Recv");
+  if (departure.how == Farewell::interrupted)
+    fail(ncclRemoteError, "{} {} in the middle of a call", mesh_.describe(peer), spelled(departure.how));
 }
 
 }  // namespace weft::comm

@@ -4,17 +4,22 @@
 #include <vector>
 
 #include "bootstrap/mesh.h"
-#include "host/engine.h"
+#include "host/ledger.h"
 
 namespace weft::comm {
 
-enum class Farewell : uint8_t { destroyed, aborted, exited };
+enum class Farewell : uint8_t {
+  destroyed,
+  aborted,
+  exited,
+  interrupted,  // Aborted with a kernel under way, whose channels may each have got to another call.
+};
 
 // Watches from the control thread for calls that can never complete: those that differ from a neighbour's,
 // and those that need a rank which has left. The data path pays nothing for it. Requires the control lock.
 class Audit {
  public:
-  Audit(bootstrap::Mesh& mesh, const host::Engine& engine) : mesh_(mesh), engine_(engine) {}
+  Audit(bootstrap::Mesh& mesh, const host::Ledger& ledger) : mesh_(mesh), ledger_(ledger) {}
 
   // Says how far this rank got, with everybody and with this peer.
   bootstrap::Message goodbye(int peer, Farewell how) const;
@@ -37,7 +42,7 @@ class Audit {
   void check_needs(int peer, const Departure& departure) const;
 
   bootstrap::Mesh& mesh_;
-  const host::Engine& engine_;
+  const host::Ledger& ledger_;
   std::map<int, Departure> departures_;
   std::map<int, Calls> awaiting_comparison_;  // From neighbours that are ahead.
   uint64_t reported_ = 0;

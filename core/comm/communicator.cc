@@ -11,7 +11,8 @@ namespace weft::comm {
 using bootstrap::ControlLock;
 using bootstrap::Kind;
 
-Communicator::Communicator(const bootstrap::JobId& id, int ranks, int rank, Config config)
+Communicator::Communicator(const bootstrap::JobId& id, int ranks, int rank, Config config,
+                           std::optional<int> device)
     : id_(id.hash()),
       ranks_(ranks),
       rank_(rank),
@@ -21,7 +22,7 @@ Communicator::Communicator(const bootstrap::JobId& id, int ranks, int rank, Conf
   if (!config_.blocking) own_stream_.emplace();
   bootstrap::Application application{.rank = rank, .ranks = ranks};
   try {
-    prepare();
+    prepare(device);
     application.terms = tuning_->terms();
     application.starts_plugins = has_plugins_to_start();
   } catch (const Error& error) {
@@ -30,15 +31,19 @@ Communicator::Communicator(const bootstrap::JobId& id, int ranks, int rank, Conf
   const bool can_be_rung = static_cast<bool>(Doorbell::of_this_process().shareable());
   bootstrap::Card card{.placement = this_placement(),
                        .shares_memory = can_be_rung && !params::kShmDisable.get()};
+  if (seat_) card.gpu = seat_->card;
   const std::chrono::seconds patience(params::kInitTimeout.get());
   const ControlLock lock;
   mesh_.reset(new bootstrap::Mesh(id, std::move(application), std::move(card), patience, failure_, *this));
 }
 
-void Communicator::prepare() {
+void Communicator::prepare(std::optional<int> device) {
   plugin::open_env();
+  if (const auto chosen = gpu::Device::choose(device))
+    seat_ = std::make_unique<gpu::Seat>(*chosen, ranks_, config_.numbers.maxCTAs);
+  runs_on_caller_ = config_.blocking && !seat_;
   prepare_net();  // First, since its init may set NCCL_PROTO.
-  tuning_.emplace(ranks_);
+  tuning_.emplace(ranks_, this->device());
   const auto* net = std::get_if<std::unique_ptr<plugin::Net>>(&net_);
   const plugin::Library* net_library = net != nullptr ? &(*net)->library() : nullptr;
   tuner_ = plugin::find_tuner(net_library);
@@ -64,22 +69,27 @@ Communicator::~Communicator() {
 
 void Communicator::on_roster() {
   host::Engine::Options options = tuning_->engine_options(mesh_->roster(), rank_, name_);
-  links_.emplace(*mesh_, rank_, options.fabric.message_bytes, std::move(net_));
-  engine_.emplace(*links_, failure_, std::move(options));
-  audit_.emplace(*mesh_, *engine_);
-  receipts_.emplace(*mesh_, *engine_);
+  if (seat_) {
+    gpu_ = std::make_unique<gpu::Engine>(*seat_, id_, *mesh_, failure_, std::move(options));
+  } else {
+    links_.emplace(*mesh_, rank_, options.fabric.message_bytes, std::move(net_));
+    engine_.emplace(*links_, failure_, std::move(options));
+  }
+  audit_.emplace(*mesh_, ledger());
+  receipts_.emplace(*mesh_, ledger());
   if (has_plugins_to_start())
     plugin_starter_ = start_thread("weft-init", [this] { start_plugins_and_report(); });
 }
 
-bool Communicator::has_plugins_to_start() const { return tuner_ || !profilers_.empty(); }
+bool Communicator::has_plugins_to_start() const { return tuner_ || !profilers_.empty() || seat_; }
 
 void Communicator::start_plugins() {
-  const schedule::Fabric& fabric = engine_->options().fabric;
+  const schedule::Fabric& fabric = ledger().options().fabric;
   profiling_ = {
       plugin::open_profilers(std::move(profilers_), {id_, config_.name, fabric.machines, ranks_, rank_}),
       rank_, fabric.networked};
-  if (tuner_) engine_->planner().chooser().start_tuner(*tuner_, tuner_job(id_, mesh_->roster()));
+  if (tuner_) ledger().planner().chooser().start_tuner(*tuner_, tuner_job(id_, mesh_->roster()));
+  if (gpu_) gpu_->start(std::move(net_), profiling() != nullptr);
 }
 
 void Communicator::start_plugins_and_report() {
@@ -94,9 +104,12 @@ void Communicator::start_plugins_and_report() {
 }
 
 void Communicator::on_connected() {
-  const schedule::Fabric& fabric = engine_->options().fabric;
+  const schedule::Fabric& fabric = ledger().options().fabric;
   log::info(NCCL_INIT, "communicator {}: rank {} of {} on {} machines{}", name_, rank_, ranks_,
             fabric.machines, fabric.crowded ? ", with more ranks than cores" : "");
+  if (gpu_)
+    log::info(NCCL_INIT, "rank {} runs on {}, with up to {} channels", rank_, device()->name(),
+              fabric.blocks);
   initialized_.store(true, std::memory_order_release);
   Doorbell::of_this_process().ring();
 }
@@ -108,12 +121,18 @@ void Communicator::on_message(int peer, bootstrap::Message& message) {
     audit_->on_message(peer, message);
   } else if (kind == Kind::receipt_wanted || kind == Kind::receipt) {
     receipts_->on_message(peer, message);
+  } else if (gpu_) {
+    gpu_->on_message(peer, message);
   } else {
     links_->on_message(peer, message);
   }
 }
 
 void Communicator::on_tick(Clock::time_point now) {
+  if (gpu_) {
+    gpu_->check_kernels();
+    gpu_->update_ledger();
+  }
   audit_->tick(now);
   receipts_->tick();
 }
@@ -130,9 +149,28 @@ void Communicator::refuse_use() const {
        name_);
 }
 
-link::Regions& Communicator::regions() {
+gpu::Engine& Communicator::gpu_engine() {
   expect_initialized();
-  return links_->regions();
+  gpu_->notice_fault();
+  expect_usable();
+  return *gpu_;
+}
+
+host::Planner& Communicator::planner() {
+  expect_usable();
+  return ledger().planner();
+}
+
+void Communicator::forgo(const host::Call& call, const Error& error) {
+  gpu_ ? gpu_->forgo(call, error) : engine().forgo(call, error);
+}
+
+uint64_t Communicator::add_region(const std::byte* first, size_t bytes) {
+  return gpu_ ? gpu_->regions().add(first, bytes) : links_->regions().add(first, bytes);
+}
+
+void Communicator::remove_region(uint64_t handle) {
+  gpu_ ? gpu_->regions().remove(handle) : links_->regions().remove(handle);
 }
 
 Communicator::InBackground::InBackground(Communicator& comm, bool on_own_stream)
@@ -146,9 +184,11 @@ Communicator::InBackground::~InBackground() {
   if (--comm_.in_background_ == 0 && comm_.draining_) Doorbell::of_this_process().ring();
 }
 
-ncclResult_t Communicator::state() const {
+ncclResult_t Communicator::state() {
   // Read first: work that fails raises the failure before it stops being counted.
-  const bool busy = !initialized_ || on_own_stream_ > 0 || (finalized_ && in_background_ > 0);
+  const bool initialized = initialized_;
+  bool busy = !initialized || on_own_stream_ > 0 || (finalized_ && in_background_ > 0);
+  if (initialized && gpu_ && !gpu_->is_idle()) busy |= finalized_;
   if (failure_.raised()) return report(failure_.error());
   return busy ? ncclInProgress : ncclSuccess;
 }
@@ -163,14 +203,17 @@ void Communicator::finalize() {
 void Communicator::drain() {
   draining_ = true;
   sleep_until([&] { return failure_.raised() || in_background_ == 0; });
+  if (initialized_ && gpu_) gpu_->drain();
   await_receipts();
 }
 
 void Communicator::await_receipts() noexcept {
   if (!initialized_) return;
+  if (gpu_) gpu_->await_net(Receipts::kPatience);
   try {
     const ControlLock lock;
-    if (!receipts_->ask(links_->third_party_peers())) return;
+    if (gpu_) gpu_->update_ledger();
+    if (!receipts_->ask(gpu_ ? gpu_->third_party_peers() : links_->third_party_peers())) return;
   } catch (const std::exception&) {
     report(current_error());
   }
@@ -180,12 +223,13 @@ void Communicator::await_receipts() noexcept {
 
 void Communicator::abort() {
   failure_.raise({ncclInvalidUsage, fmt::format("rank {} of communicator {} was aborted", rank_, name_)});
-  leave(Farewell::aborted);
+  leave(initialized_ && gpu_ && gpu_->await_abort() ? Farewell::interrupted : Farewell::aborted);
 }
 
 void Communicator::leave(Farewell how) noexcept {
   if (how == Farewell::exited) await_receipts();
   const ControlLock lock;
+  if (initialized_ && gpu_) gpu_->update_ledger();
   mesh_->leave([&](int peer) { return audit_->goodbye(peer, how); });
 }
 

@@ -10,6 +10,7 @@
 #include "comm/receipts.h"
 #include "comm/tuning.h"
 #include "comm/user_operators.h"
+#include "gpu/engine.h"
 #include "host/engine.h"
 #include "host/stream.h"
 #include "host/trace.h"
@@ -21,13 +22,16 @@ namespace weft::comm {
 // them. Failed init, destroy and abort all end in the destructor, which needs nothing from any peer.
 class Communicator final : bootstrap::Mesh::Delegate {
  public:
-  Communicator(const bootstrap::JobId& id, int ranks, int rank, Config config);
+  // Without a device's number, a communicator on GPUs takes the thread's current one.
+  Communicator(const bootstrap::JobId& id, int ranks, int rank, Config config, std::optional<int> device);
   Communicator(const Communicator&) = delete;
   ~Communicator();
 
   int size() const { return ranks_; }
   int rank() const { return rank_; }
   bool is_blocking() const { return config_.blocking; }
+  bool runs_on_caller() const { return runs_on_caller_; }                         // For the null stream.
+  const gpu::Device* device() const { return seat_ ? &seat_->device : nullptr; }  // Null on the host.
   const Failure& failure() const { return failure_; }
   UserOperators& operators() { return operators_; }
 
@@ -39,22 +43,26 @@ class Communicator final : bootstrap::Mesh::Delegate {
     }
   }
 
-  // Throws unless the communicator can take new work.
+  // These throw unless the communicator can take new work. The first two are for its kind of device only.
   host::Engine& engine() {
-    expect_initialized();
-    if (failure_.raised() || finalized_.load(std::memory_order_relaxed)) [[unlikely]] {
-      refuse_use();
-    }
+    expect_usable();
     return *engine_;
   }
+  gpu::Engine& gpu_engine();
+  host::Planner& planner();
 
-  link::Regions& regions();
+  // See host::Engine.
+  void forgo(const host::Call& call, const Error& error);
+
+  uint64_t add_region(const std::byte* first, size_t bytes);
+  void remove_region(uint64_t handle);
 
   // Null if there is no profiler.
   host::Profiling* profiling() { return profiling_.profilers.empty() ? nullptr : &profiling_; }
 
   // Where a non-blocking communicator runs the calls that name no stream.
   host::Stream* own_stream() { return own_stream_ ? &*own_stream_ : nullptr; }
+  bool own_stream_is_busy() const { return on_own_stream_ > 0; }
 
   // Counts a call that has gone to a stream until it has ended.
   class InBackground {
@@ -69,7 +77,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   };
 
   // For ncclCommGetAsyncError.
-  ncclResult_t state() const;
+  ncclResult_t state();
 
   // Refuses new work. A blocking communicator also waits for the issued work, and throws its failure.
   void finalize();
@@ -87,17 +95,25 @@ class Communicator final : bootstrap::Mesh::Delegate {
   void on_message(int peer, bootstrap::Message& message) override;
   void on_tick(Clock::time_point now) override;
 
-  // On the creator's thread: finds the plugins.
-  void prepare();
+  // On the creator's thread: finds the plugins and the device.
+  void prepare(std::optional<int> device);
   void prepare_net();
 
   // On a thread of its own, once the engine exists and before any rank counts as initialized: starts the
-  // plugins that must be told about the machines. An exception fails the init of every rank.
+  // plugins that must be told about the machines, and takes a GPU's memory. An exception fails the init of
+  // every rank.
   void start_plugins();
   bool has_plugins_to_start() const;
   void start_plugins_and_report();
 
   void await_receipts() noexcept;
+  host::Ledger& ledger() { return gpu_ ? static_cast<host::Ledger&>(*gpu_) : *engine_; }
+  void expect_usable() const {
+    expect_initialized();
+    if (failure_.raised() || finalized_.load(std::memory_order_relaxed)) [[unlikely]] {
+      refuse_use();
+    }
+  }
   [[noreturn]] void refuse_use() const;
 
   uint64_t id_;
@@ -105,6 +121,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   int rank_;
   Config config_;
   std::string name_;
+  bool runs_on_caller_ = false;
   Failure failure_;
   std::atomic<bool> initialized_ = false;
   std::atomic<bool> finalized_ = false;
@@ -112,6 +129,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   std::atomic<int64_t> in_background_ = 0;
   std::atomic<int64_t> on_own_stream_ = 0;
   UserOperators operators_;
+  std::unique_ptr<const gpu::Seat> seat_;
   std::optional<Tuning> tuning_;
   link::NetOrReason net_;
   std::optional<plugin::Table> tuner_;      // The engine holds it once it has started.
@@ -122,6 +140,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   bootstrap::LockedPtr<bootstrap::Mesh> mesh_;
   std::optional<link::Links> links_;
   std::optional<host::Engine> engine_;
+  std::unique_ptr<gpu::Engine> gpu_;  // In place of those two.
   std::optional<Audit> audit_;
   std::optional<Receipts> receipts_;
   std::optional<host::Stream> own_stream_;

@@ -11,7 +11,7 @@ bool Receipts::ask(const std::set<int>& peers) {
   for (const int peer : peers) {
     if (served_.contains(peer) || !asked_.insert(peer).second) continue;
     ++missing_;
-    const Calls made{engine_.collectives().completed, engine_.sends_to(peer).completed};
+    const Calls made{ledger_.collectives().completed, ledger_.sends_to(peer).completed};
     mesh_.send(peer, Message(Kind::receipt_wanted, made));
   }
   return asked_.size() > asked_before;
@@ -28,8 +28,8 @@ void Receipts::on_message(int peer, Message& message) {
 
 void Receipts::tick() {
   std::erase_if(owed_, [&](const auto& entry) {
-    const bool due = engine_.collectives().completed >= entry.second.collectives &&
-                     engine_.receives_from(entry.first).completed >= entry.second.sends;
+    const bool due = ledger_.collectives().completed >= entry.second.collectives &&
+                     ledger_.receives_from(entry.first).completed >= entry.second.sends;
     if (due) mesh_.send(entry.first, Message(Kind::receipt));
     return due;
   });

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "bootstrap/mesh.h"
-#include "host/engine.h"
+#include "host/ledger.h"
 
 namespace weft::comm {
 
@@ -15,7 +15,7 @@ class Receipts {
  public:
   static constexpr std::chrono::seconds kPatience{5};
 
-  Receipts(bootstrap::Mesh& mesh, const host::Engine& engine) : mesh_(mesh), engine_(engine) {}
+  Receipts(bootstrap::Mesh& mesh, const host::Ledger& ledger) : mesh_(mesh), ledger_(ledger) {}
 
   // This rank has made its last call. Returns whether it asked anybody. The doorbell rings at each receipt.
   bool ask(const std::set<int>& peers);
@@ -33,7 +33,7 @@ class Receipts {
   };
 
   bootstrap::Mesh& mesh_;
-  const host::Engine& engine_;
+  const host::Ledger& ledger_;
   std::map<int, Calls> owed_;  // Each is due once this rank has done its part in the peer's calls.
   std::set<int> served_;       // Peers that need nothing more from this rank.
   std::set<int> asked_;

@@ -29,13 +29,14 @@ plugin::TunerJob tuner_job(uint64_t communicator_id, const bootstrap::Roster& ro
           {static_cast<int>(ranks_on.size()), fewest->second, most->second}};
 }
 
-Tuning::Tuning(int ranks)
-    : buffer_bytes_(params::kBufferSize.given()),
+Tuning::Tuning(int ranks, const gpu::Device* device)
+    : gpu_kind_(device != nullptr ? device->kind() : nullptr),
+      buffer_bytes_(params::kBufferSize.given()),
       spin_microseconds_(params::kSpinMicroseconds.given()),
       timeout_seconds_(params::kTimeout.get()),
       deterministic_(params::kDeterministic.get()),
       reads_in_place_(!params::kP2pDisable.get()),
-      caches_(ranks > 1 ? these_caches() : Caches()) {
+      caches_(ranks > 1 && device == nullptr ? these_caches() : Caches()) {
   steering_.set(schedule::Decider::setting, schedule::Parameter::algorithm,
                 params::kAlgorithm.text().value_or(""));
   steering_.set(schedule::Decider::setting, schedule::Parameter::protocol,
@@ -43,8 +44,9 @@ Tuning::Tuning(int ranks)
 }
 
 std::string Tuning::terms() const {
-  return fmt::format("NCCL_BUFFSIZE={} WEFT_DETERMINISTIC={:d}",
-                     buffer_bytes_ ? std::to_string(*buffer_bytes_) : "unset", deterministic_);
+  return fmt::format("NCCL_BUFFSIZE={} WEFT_DETERMINISTIC={:d} WEFT_DEVICE={}",
+                     buffer_bytes_ ? std::to_string(*buffer_bytes_) : "unset", deterministic_,
+                     gpu_kind_ != nullptr ? gpu_kind_ : "host");
 }
 
 // A machine's links grow with the square of its ranks, so by default they shrink once there are many.
@@ -58,7 +60,7 @@ size_t Tuning::message_bytes(int most_ranks_on_a_machine) const {
   return buffer / schedule::kLinkDepth / kUnit * kUnit;
 }
 
-host::Engine::Options Tuning::engine_options(const bootstrap::Roster& roster, int rank,
+host::Ledger::Options Tuning::engine_options(const bootstrap::Roster& roster, int rank,
                                              std::string communicator) const {
   std::vector<Placement> placements;
   std::unordered_map<uint64_t, int> ranks_on;
@@ -71,7 +73,7 @@ host::Engine::Options Tuning::engine_options(const bootstrap::Roster& roster, in
   }
   const std::vector<bool> crowded = crowded_ranks(placements);
 
-  host::Engine::Options options;
+  host::Ledger::Options options;
   options.fabric = {.ranks = static_cast<int>(roster.size()),
                     .machines = static_cast<int>(ranks_on.size()),
                     .networked = ranks_on.size() > 1 || !all_share_memory,
@@ -79,6 +81,10 @@ host::Engine::Options Tuning::engine_options(const bootstrap::Roster& roster, in
                     .deterministic = deterministic_,
                     .message_bytes = message_bytes(most_on_a_machine),
                     .steering = steering_};
+  if (gpu_kind_ != nullptr) {
+    options.fabric.crowded = false;  // Kernels need no cores.
+    options.fabric.blocks = gpu::blocks_for_each_rank(roster, options.fabric.networked);
+  }
   options.rank = rank;
   options.ranks = options.fabric.ranks;
   options.communicator = std::move(communicator);

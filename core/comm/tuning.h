@@ -4,7 +4,8 @@
 #include <string>
 
 #include "bootstrap/roster.h"
-#include "host/engine.h"
+#include "gpu/seat.h"
+#include "host/ledger.h"
 
 namespace weft::comm {
 
@@ -14,18 +15,20 @@ plugin::TunerJob tuner_job(uint64_t communicator_id, const bootstrap::Roster& ro
 // The settings that shape the engine, read on the thread that creates the communicator.
 class Tuning {
  public:
-  explicit Tuning(int ranks);
+  // `device` is null on the host.
+  Tuning(int ranks, const gpu::Device* device);
 
   // Those on which the ranks must agree, as text.
   std::string terms() const;
 
   // Joins them with what the roster says about the machines.
-  host::Engine::Options engine_options(const bootstrap::Roster& roster, int rank,
+  host::Ledger::Options engine_options(const bootstrap::Roster& roster, int rank,
                                        std::string communicator) const;
 
  private:
   size_t message_bytes(int most_ranks_on_a_machine) const;
 
+  const char* gpu_kind_;  // Or null.
   std::optional<int64_t> buffer_bytes_;
   std::optional<int64_t> spin_microseconds_;
   int64_t timeout_seconds_;

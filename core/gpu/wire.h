@@ -64,6 +64,7 @@ struct Mailbox {
   Cell cells[kDepth];
   alignas(128) uint64_t consumed;  // How many of our messages it is done with. We may be kDepth ahead.
   uint64_t abandoned;              // Not 0 once it has given up a call, and with that its loans.
+  uint64_t awaited;  // Over a `slots_only` link: 1 + the number of the last message that it had to wait for.
 };
 
 // Links.

@@ -12,7 +12,7 @@ using schedule::Collective;
 
 constexpr uint32_t kForgone = 7;  // In place of an algorithm.
 
-static_assert(schedule::kMostChannels <= 1 << 3 && schedule::kLargestChunk / schedule::kChunkUnit <= 1 << 16);
+static_assert(schedule::kMostBlocks <= 1 << 6 && schedule::kLargestChunk / schedule::kChunkUnit <= 1 << 16);
 
 Arguments unpack(const link::CallId& call) { return std::bit_cast<Arguments>(call.arguments); }
 link::Volume volume_of(const link::CallId& call) { return std::bit_cast<link::Volume>(call.bytes); }
@@ -22,12 +22,7 @@ bool has_volume(const link::CallId& call) {
 }
 uint64_t bytes_of(const link::CallId& call) { return has_volume(call) ? volume_of(call).bytes : call.bytes; }
 
-// A call that reduces nothing moves bytes, whatever its type.
-uint32_t significant_arguments(const link::CallId& call) {
-  Arguments arguments = unpack(call);
-  if (!schedule::reduces(static_cast<Collective>(arguments.collective))) arguments.type = 0;
-  return std::bit_cast<uint32_t>(arguments);
-}
+uint32_t significant_arguments(const link::CallId& call) { return call.arguments & significant_bits(call); }
 
 template <typename Table>
 auto look_up(const Table& table, size_t index) {
@@ -89,6 +84,13 @@ link::CallId identify(const Call& call, const schedule::Shape& shape) {
 
 link::CallId identify_forgone(const Call& call) {
   return identify(call, static_cast<schedule::Algorithm>(kForgone));
+}
+
+uint32_t significant_bits(const link::CallId& call) {
+  constexpr uint32_t kAll = ~0U;
+  auto bits = std::bit_cast<Arguments>(kAll);
+  if (!schedule::reduces(static_cast<Collective>(unpack(call).collective))) bits.type = 0;
+  return std::bit_cast<uint32_t>(bits);
 }
 
 std::string describe(const link::CallId& call) {

@@ -32,6 +32,10 @@ link::CallId identify(const Call& call, const schedule::Shape& shape);
 // For a collective that this rank's tuner has failed.
 link::CallId identify_forgone(const Call& call);
 
+// Those of its `arguments` that ranks must agree on. A call that reduces nothing moves bytes, whatever its
+// type.
+uint32_t significant_bits(const link::CallId& call);
+
 // Such as "AllReduce(count 8, ncclFloat32, ncclSum)".
 std::string describe(const link::CallId& call);
 

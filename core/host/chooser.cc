@@ -28,7 +28,8 @@ void Chooser::start_tuner(const plugin::Table& table, const plugin::TunerJob& jo
 }
 
 void Chooser::steer(Parameter parameter, std::string_view text) {
-  fabric_.steering.set(schedule::Decider::api, parameter, text);
+  fabric_.steering.set(schedule::Decider::api, parameter, text,
+                       fabric_.is_gpu() ? schedule::kMostBlocks : schedule::kMostChannels);
   for (Consultation& known : recent_) known.demand.count = 0;
 }
 
@@ -107,11 +108,12 @@ Shape Chooser::judge(const Consultation& known) {
     overrule("it rules out all that weftCommSetSchedule allows for {}", name(collective));
     best = schedule::choose(fabric_, known.demand);
   }
-  best->channels = std::clamp(known.channels, 1, schedule::kMostChannels);
-  if (known.channels != 0 && known.channels != best->channels) {
+  if (known.channels == 0) return *best;
+  const int most = schedule::most_channels(fabric_);
+  best->channels = std::clamp(known.channels, 1, most);
+  if (known.channels != best->channels)
     overrule("it asks for {} channels, and gets {}; there can be 1 to {}", known.channels, best->channels,
-             schedule::kMostChannels);
-  }
+             most);
   return *best;
 }
 
@@ -127,7 +129,7 @@ Shape Chooser::resize(const Demand& demand, const Shape& shape, size_t chunk_byt
 
 Shape Chooser::with_wishes(const Demand& demand, Shape shape) const {
   if (const auto channels = fabric_.steering.wish(demand.collective, Parameter::channels))
-    shape.channels = channels.value;
+    shape.channels = std::min<int>(channels.value, schedule::most_channels(fabric_));
   const auto chunk = fabric_.steering.wish(demand.collective, Parameter::chunk_bytes);
   return chunk ? schedule::with_chunk(fabric_, demand, shape, chunk.value) : shape;
 }

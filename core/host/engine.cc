@@ -9,7 +9,7 @@ void Engine::forgo(const Call& call, const Error& error) {
   const uint64_t sequence = collectives_.issued;
   if (sequence != forgone_until_) forgone_from_ = sequence;
   forgone_until_ = sequence + 1;
-  if (collectives_.completed != sequence || forgone_until_ - forgone_from_ > CallHistory::kLength / 2)
+  if (collectives_.completed != sequence || forgone_until_ - forgone_from_ > kMostForgone)
     return links_.fail_all(error);
   history_.record(sequence, identify_forgone(call));
   collectives_.issued = sequence + 1;

@@ -186,10 +186,9 @@ Waiter::Wake Operation::prepare_to_sleep(Clock::duration waited) noexcept {
   try {
     const Engine::Options& options = engine_->options_;
     if (options.timeout.count() > 0 && waited > options.timeout) {
-      fail(ncclTimeout, "rank {} of communicator {} waited {} s (WEFT_TIMEOUT) for {} in call {}, {}",
-           options.rank, options.communicator, options.timeout.count(),
-           engine_->links_.describe(obstacle_.peer), sequence_,
-           is_point_to_point() ? schedule::name(call_->collective) : describe(plan_.task.id));
+      engine_->fail_for_timeout(
+          engine_->links_.describe(obstacle_.peer), sequence_,
+          is_point_to_point() ? schedule::name(call_->collective) : describe(plan_.task.id));
     }
     link::Link* blocking = engine_->links_.find(obstacle_.peer, lane_);
     Wake wake = blocking != nullptr ? blocking->ask_to_be_woken() : Wake::rung;

@@ -39,7 +39,8 @@ void prepare_reduction(const Call& call, const schedule::Shape& shape, Task& tas
   }
   task.unit_scale = reciprocal_scalar(call.type, 1);
   const Combine plain = call.op == Operator::average ? Combine::sum : static_cast<Combine>(call.op);
-  task.fold = fold_kernel(call.type, task.scaled ? Combine::scaled_sum : plain);
+  task.combine = task.scaled ? Combine::scaled_sum : plain;
+  task.fold = fold_kernel(call.type, task.combine);
 }
 
 }  // namespace

@@ -21,6 +21,7 @@ struct Task {
   Scalar unit_scale{};
   uint32_t divisor = 1;
   uint8_t element_bytes = 1;
+  Combine combine = Combine::sum;
   Store output_store = Store::cached;
   bool scaled = false;
   bool is_one_round = false;

@@ -18,9 +18,10 @@ uint64_t nanoseconds_now() {
 
 }  // namespace
 
-GroupTrace::GroupTrace(Profiling& profiling, int depth)
-    : profiling_(profiling), audience_(profiling.profilers, profiling.rank) {
+GroupTrace::GroupTrace(Profiling& profiling, int depth, bool captured)
+    : profiling_(profiling), audience_(profiling.profilers, profiling.rank), captured_(captured) {
   EventDescriptor event = blank_event(ncclProfileGroupApi);
+  event.groupApi.graphCaptured = captured;
   event.groupApi.groupDepth = depth;
   api_.start(audience_, event, nullptr);
   api_.record(ncclProfilerGroupStartApiStop);
@@ -45,6 +46,7 @@ CallTrace::CallTrace(GroupTrace& group, const Call& call, void* stream)
     api.count = count_;
     api.datatype = kElementTypes[call.type].name;
     api.stream = stream;
+    api.graphCaptured = group.captured_;
   };
   if (is_transfer) {
     describe(event.p2pApi);
@@ -86,13 +88,9 @@ void CallTrace::queue(const Call& call, const Plan& plan) {
 
 // One thread does the work of all channels, so their events have the same times.
 void CallTrace::begin(const Plan& plan) {
-  if (audience_.wants(ncclProfileKernelCh)) {
-    EventDescriptor event = blank_event(ncclProfileKernelCh);
-    event.kernelCh.pTimer = nanoseconds_now();
-    for (; channels_ < plan.shape.channels; ++channels_) {
-      event.kernelCh.channelId = channels_;
-      kernels_[channels_].start(audience_, event, &task_);
-    }
+  if (wants_channels()) {
+    const uint64_t now = nanoseconds_now();
+    for (; channels_ < plan.shape.channels; ++channels_) begin_channel(kernels_[channels_], channels_, now);
   }
   if (profiling_.networked && audience_.wants(ncclProfileProxyOp)) expect_transfers(plan);
 }
@@ -112,12 +110,25 @@ void CallTrace::expect_transfers(const Plan& plan) {
 void CallTrace::end(bool completed) noexcept {
   transfers_.reset();
   if (channels_ == 0) return;
-  plugin::StateArguments arguments;
-  arguments.nccl.kernelCh.pTimer = nanoseconds_now();
+  const uint64_t now = nanoseconds_now();
   for (plugin::Event& kernel : std::span(kernels_).first(channels_)) {
-    if (completed) kernel.record(ncclProfilerKernelChStop, &arguments);
+    if (completed) end_channel(kernel, now);
     kernel.stop();
   }
+}
+
+void CallTrace::begin_channel(plugin::Event& channel, int number, uint64_t nanoseconds) const {
+  EventDescriptor event = blank_event(ncclProfileKernelCh);
+  event.kernelCh.channelId = number;
+  event.kernelCh.pTimer = nanoseconds;
+  channel.start(audience_, event, &task_);
+}
+
+void CallTrace::end_channel(plugin::Event& channel, uint64_t nanoseconds) {
+  plugin::StateArguments arguments;
+  arguments.nccl.kernelCh.pTimer = nanoseconds;
+  channel.record(ncclProfilerKernelChStop, &arguments);
+  channel.stop();
 }
 
 }  // namespace weft::host

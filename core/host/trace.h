@@ -22,7 +22,7 @@ class CallTrace;
 // One communicator's part in a group, from its first call until the group's work has been queued.
 class GroupTrace {
  public:
-  GroupTrace(Profiling& profiling, int depth);
+  GroupTrace(Profiling& profiling, int depth, bool captured);
 
   bool is_of(const Profiling& profiling) const { return &profiling_ == &profiling; }
 
@@ -35,6 +35,7 @@ class GroupTrace {
 
   Profiling& profiling_;
   plugin::Audience audience_;
+  bool captured_;  // In a graph.
   void* stream_ = nullptr;
   plugin::Event api_;
   plugin::Event group_;
@@ -51,6 +52,11 @@ class CallTrace {
   void begin(const Plan& plan);
   link::NetTrace* transfers() { return transfers_.get(); }
   void end(bool completed) noexcept;
+
+  // In place of those, where channels have times of their own.
+  bool wants_channels() const { return audience_.wants(ncclProfileKernelCh); }
+  void begin_channel(plugin::Event& channel, int number, uint64_t nanoseconds) const;
+  static void end_channel(plugin::Event& channel, uint64_t nanoseconds);
 
  private:
   void expect_transfers(const Plan& plan);

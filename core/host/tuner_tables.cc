@@ -10,7 +10,7 @@ namespace {
 using schedule::Algorithm;
 using schedule::Protocol;
 
-// A host is no GPU, so it takes the row that NCCL falls back on.
+// The row that NCCL falls back on. It serves every device, since ranks may differ in theirs.
 constexpr int kGeneration = NCCL_VOLTA_COMPCAP_IDX;
 
 // For NCCL a bandwidth of 0 rules a cell out. Here it makes it the last resort.
@@ -23,7 +23,7 @@ schedule::Correction correction(const schedule::Fabric& fabric, const plugin::Tu
     reject(name, value);
     return own;
   };
-  const schedule::LinkFigures own = schedule::link_figures(fabric.networked);
+  const schedule::LinkFigures own = schedule::link_figures(fabric, fabric.networked);
   const ncclTunerConstants_v7_t& nccl = constants.nccl;
   const int row = schedule::nccl_row(algorithm);
   const auto column = static_cast<size_t>(protocol);
@@ -88,8 +88,9 @@ std::string why_unavailable(const schedule::Fabric& fabric, const schedule::Dema
 }
 
 plugin::TunerConstants own_constants(const schedule::Fabric& fabric) {
-  return {schedule::link_figures(false).hop_microseconds, schedule::link_figures(true).hop_microseconds,
-          schedule::link_figures(fabric.networked).gigabytes_per_second};
+  return {schedule::link_figures(fabric, false).hop_microseconds,
+          schedule::link_figures(fabric, true).hop_microseconds,
+          schedule::link_figures(fabric, fabric.networked).gigabytes_per_second};
 }
 
 schedule::Corrections corrections(const schedule::Fabric& fabric, const plugin::TunerConstants& constants,

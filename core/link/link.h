@@ -21,12 +21,12 @@ struct CallId {
   bool operator==(const CallId&) const = default;
 };
 
-// A call's size, and how it is cut into messages. A plain size below 8 TiB is a Volume with one channel.
+// A call's size, and how it is cut into messages. A plain size below 1 TiB is a Volume with one channel.
 struct Volume {
-  uint64_t bytes : 43;
+  uint64_t bytes : 40;
   uint64_t further_chunk_units : 16;  // Beyond the first, as for channels.
   uint64_t protocol : 2;
-  uint64_t further_channels : 3;
+  uint64_t further_channels : 6;
 };
 
 struct Header {

@@ -13,18 +13,9 @@ Links::Links(bootstrap::Mesh& mesh, int rank, size_t message_bytes, NetOrReason 
       rank_(rank),
       message_bytes_(message_bytes),
       entries_(mesh.roster().size() * kLanes),
-      regions_(mesh) {
-  if (auto* plugin = std::get_if<std::unique_ptr<plugin::Net>>(&net)) {
-    const bool bundled = (*plugin)->is_bundled();
-    net_route_.emplace(std::move(*plugin), mesh, rank, message_bytes,
-                       [this, bundled](LinkKey key, Link* link) {
-                         if (!bundled) third_party_peers_.insert(key.peer);
-                         publish(key, link);
-                       });
-  } else {
-    why_no_net_ = std::get<Error>(net);
-  }
-}
+      regions_(mesh),
+      net_route_(std::move(net), mesh, rank, std::bind_front(&Links::make_net_link, this),
+                 [this](LinkKey key) { publish(key, net_links_.at(key)); }) {}
 
 void Links::fail_all(const Error& error) noexcept {
   const ControlLock lock;
@@ -39,10 +30,8 @@ void Links::request(LinkKey key) {
 // Either rank may begin. The lower one makes the memory, so that they cannot both do so.
 void Links::begin(LinkKey key) {
   if (entry(key).begun.exchange(true)) return;
-  const bootstrap::Card& ours = mesh_.roster()[rank_];
-  const bootstrap::Card& theirs = mesh_.roster()[key.peer];
-  if (ours.placement.host != theirs.placement.host || !ours.shares_memory || !theirs.shares_memory) {
-    net_route(key.peer).begin(key);
+  if (!bootstrap::may_share_memory(mesh_.roster()[rank_], mesh_.roster()[key.peer])) {
+    net_route_.begin(key);
   } else if (rank_ < key.peer) {
     offer_memory(key);
   } else {
@@ -116,14 +105,13 @@ std::unique_ptr<ShmLink> Links::make_shm_link(LinkKey key, std::shared_ptr<const
 void Links::fall_back(LinkKey key, const Error& reason) {
   log::info(NCCL_INIT | NCCL_SHM, "rank {} cannot share memory with {}: {}", rank_, describe(key.peer),
             reason.what());
-  net_route(key.peer).begin(key);
+  net_route_.begin(key);
 }
 
-NetRoute& Links::net_route(int peer) {
-  if (!net_route_)
-    fail(why_no_net_->code(), "rank {} needs a net plugin to reach {}: {}", rank_, describe(peer),
-         why_no_net_->what());
-  return *net_route_;
+std::shared_ptr<NetChannels> Links::make_net_link(LinkKey key, NetChannels::Ends ends) {
+  const auto link = std::make_shared<NetLink>(std::move(ends), message_bytes_);
+  net_links_[key] = link.get();
+  return {link, &link->channels()};
 }
 
 void Links::publish(LinkKey key, Link* link) {
@@ -136,7 +124,7 @@ void Links::on_message(int peer, Message& message) {
   if (kind == Kind::region_offer || kind == Kind::region_accept || kind == Kind::region_withdrawn) {
     return regions_.on_message(peer, message);
   }
-  const LinkKey key{peer, message.take<bool>() ? Lane::point_to_point : Lane::collective};
+  const LinkKey key{peer, take_lane(message)};
   if (kind == Kind::link_wanted) {
     begin(key);
   } else if (kind == Kind::shm_offer) {
@@ -150,7 +138,7 @@ void Links::on_message(int peer, Message& message) {
     entry(key).begun = true;
     offered_.erase(key);
     shm_links_.erase(key);
-    net_route(peer).on_message(key, message);
+    net_route_.on_message(key, message);
   }
 }
 

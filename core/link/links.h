@@ -4,18 +4,15 @@
 #include <map>
 #include <optional>
 #include <set>
-#include <variant>
 #include <vector>
 
 #include "bootstrap/mesh.h"
+#include "link/net_link.h"
 #include "link/net_route.h"
 #include "link/regions.h"
 #include "link/shm_link.h"
 
 namespace weft::link {
-
-// A net plugin, or why there is none, which matters only if some link turns out to need it.
-using NetOrReason = std::variant<std::unique_ptr<plugin::Net>, Error>;
 
 // A communicator's links. Each is made on first use, by the first route that works: shared memory, then the
 // net.
@@ -45,8 +42,8 @@ class Links {
   Loan outbox_loan() const { return {.offset = outbox_messages_ % schedule::kLinkDepth * message_bytes_}; }
   void advance_outbox() { ++outbox_messages_; }
 
-  // Those linked through a net plugin that is not Weft's own. Requires the control lock.
-  const std::set<int>& third_party_peers() const { return third_party_peers_; }
+  // Requires the control lock.
+  const std::set<int>& third_party_peers() const { return net_route_.third_party_peers(); }
 
   Regions& regions() { return regions_; }
   std::string describe(int peer) const { return mesh_.describe(peer); }
@@ -74,7 +71,7 @@ class Links {
   std::unique_ptr<ShmLink> make_shm_link(LinkKey key, std::shared_ptr<const Mapping> memory,
                                          const bootstrap::Message& from_peer);
   void fall_back(LinkKey key, const Error& reason);
-  NetRoute& net_route(int peer);
+  std::shared_ptr<NetChannels> make_net_link(LinkKey key, NetChannels::Ends ends);
   void publish(LinkKey key, Link* link);
 
   bootstrap::Mesh& mesh_;
@@ -87,9 +84,8 @@ class Links {
   Allocation outbox_;
   uint64_t outbox_messages_ = 0;
   std::map<LinkKey, std::unique_ptr<ShmLink>> shm_links_;
-  std::set<int> third_party_peers_;
-  std::optional<Error> why_no_net_;
-  std::optional<NetRoute> net_route_;
+  std::map<LinkKey, NetLink*> net_links_;  // The route owns them.
+  NetRoute net_route_;
 };
 
 }  // namespace weft::link

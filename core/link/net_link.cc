@@ -6,85 +6,19 @@
 namespace weft::link {
 namespace {
 
-constexpr int kDevice = 0;
-
 // Less is not worth a connection of its own.
 constexpr size_t kSmallestStripe = 4 << 10;
 
-// A connection also breaks when the peer has failed for another rank's fault. The control channel knows
-// whose, and gets this long to say so.
-constexpr std::chrono::milliseconds kTimeForAVerdict{300};
-
 }  // namespace
 
-NetLink::NetLink(std::shared_ptr<plugin::Net> net, size_t message_bytes, int rank, int peer,
-                 std::string peer_name, WantChannel want_channel)
-    : net_(std::move(net)),
-      buffer_bytes_(kPayloadOffset + message_bytes),
-      rank_(rank),
-      peer_(peer),
-      peer_name_(std::move(peer_name)),
-      want_channel_(std::move(want_channel)),
+NetLink::NetLink(NetChannels::Ends ends, size_t message_bytes)
+    : buffer_bytes_(kPayloadOffset + message_bytes),
       out_(schedule::kLinkDepth * buffer_bytes_),
-      in_(buffer_bytes_) {
-  if (const size_t most = net_->devices()[kDevice].max_message_bytes; most < sizeof(Head) + message_bytes) {
-    fail(ncclInvalidUsage,
-         "net plugin {} takes messages of at most {} bytes; set NCCL_BUFFSIZE below {} times that",
-         net_->name(), most, sends_.size());
-  }
-}
-
-NetLink::~NetLink() {
-  for (const Channel& channel : channels_) {
-    for (const End& end : {channel.out, channel.in}) {
-      if (end.registration) net_->deregister_memory(end.connection, *end.registration);
-    }
-    if (channel.out.connection != nullptr) net_->close_sender(channel.out.connection);
-    if (channel.in.connection != nullptr) net_->close_receiver(channel.in.connection);
-    if (channel.listener != nullptr) net_->close_listener(channel.listener);
-  }
-}
-
-plugin::NetHandle NetLink::listen(int channel) {
-  plugin::NetHandle handle{};
-  channels_[channel].listener = net_->listen(kDevice, handle);
-  return handle;
-}
-
-bool NetLink::connect(int channel, plugin::NetHandle& peers) {
-  End& out = channels_[channel].out;
-  return out.connection != nullptr || open(out, net_->connect(kDevice, peers), out_);
-}
-
-bool NetLink::accept(int channel) {
-  Channel& accepting = channels_[channel];
-  if (accepting.in.connection != nullptr) return true;
-  if (!open(accepting.in, net_->accept(accepting.listener), in_)) return false;
-  net_->close_listener(std::exchange(accepting.listener, nullptr));
-  return true;
-}
-
-bool NetLink::open(End& end, plugin::Net::Connection* connection, const Mapping& memory) {
-  end.connection = connection;
-  if (connection == nullptr) return false;
-  end.registration = net_->register_memory(connection, {memory.data(), memory.size()});
-  return true;
-}
-
-template <typename Transfer>
-bool NetLink::guarded(Transfer transfer) {
-  if (broken_) [[unlikely]] {
-    if (Clock::now() - broken_at_ > kTimeForAVerdict) throw Error(*broken_);
-    return false;
-  }
-  try {
-    return transfer();
-  } catch (const Error& error) {
-    broken_.emplace(error.code(), fmt::format("the link to {} broke: {}", peer_name_, error.what()));
-    broken_at_ = Clock::now();
-    return false;
-  }
-}
+      in_(buffer_bytes_),
+      channels_(std::move(ends), sizeof(Head) + message_bytes, [this](int /*channel*/, bool sending) {
+        const Mapping& memory = sending ? out_ : in_;
+        return NetChannels::Areas{{{memory.data(), memory.size()}}};
+      }) {}
 
 std::span<std::byte> NetLink::stripe(std::byte* buffer, uint32_t index) {
   const size_t bytes = head(buffer).payload_bytes;
@@ -97,8 +31,8 @@ std::span<std::byte> NetLink::stripe(std::byte* buffer, uint32_t index) {
 template <typename Post>
 bool NetLink::start(Transit& transit, std::byte* buffer, size_t head_bytes, Post post) {
   for (uint32_t& part = transit.started; part < transit.parts; ++part) {
-    const Channel& channel = channels_[part == 0 ? 0 : part - 1];
-    if (!channel.usable.load(std::memory_order_acquire)) return false;
+    const int channel = part == 0 ? 0 : part - 1;
+    if (!channels_.is_usable(channel)) return false;
     transit.requests[part] =
         post(channel, part == 0 ? std::span(buffer + kHeadOffset, head_bytes) : stripe(buffer, part - 1));
     if (transit.requests[part] == nullptr) return false;
@@ -110,7 +44,7 @@ bool NetLink::has_ended(Transit& transit) {
   bool ended = transit.started == transit.parts;
   for (uint32_t part = 0; part < transit.started; ++part) {
     plugin::Net::Request*& request = transit.requests[part];
-    if (request == nullptr || net_->test(request)) {
+    if (request == nullptr || channels_.net().test(request)) {
       request = nullptr;
     } else if (part == 0) {
       return false;  // The first stripe is behind it on its connection.
@@ -123,22 +57,20 @@ bool NetLink::has_ended(Transit& transit) {
 
 // The first receive has room for any message, so that one from another call arrives and can be reported.
 bool NetLink::receive() {
-  start(receive_, in_.data(), buffer_bytes_ - kHeadOffset,
-        [&](const Channel& channel, std::span<std::byte> room) {
-          return net_->receive(channel.in.connection, room, *channel.in.registration, peer_,
-                               receive_trace_.handle());
-        });
+  start(receive_, in_.data(), buffer_bytes_ - kHeadOffset, [&](int channel, std::span<std::byte> room) {
+    return channels_.receive(channel, 0, room, receive_trace_.handle());
+  });
   if (!has_ended(receive_)) return false;
   const Head& arrived = head(in_.data());
-  if (arrived.stripes > channels_.size() || arrived.payload_bytes > buffer_bytes_ - kPayloadOffset)
-    fail(ncclInternalError, "net plugin {} delivered a damaged message", net_->name());
+  if (arrived.stripes > schedule::kMostChannels || arrived.payload_bytes > buffer_bytes_ - kPayloadOffset)
+    fail(ncclInternalError, "net plugin {} delivered a damaged message", channels_.net().name());
   return std::exchange(receive_.parts, 1 + arrived.stripes) == 1 + arrived.stripes || receive();
 }
 
 Incoming NetLink::peek(size_t bytes) {
   if (!arrived_) {
-    receive_trace_.begin(peer_, false, bytes);
-    arrived_ = guarded([&] { return receive(); });
+    receive_trace_.begin(channels_.peer(), false, bytes);
+    arrived_ = channels_.guarded([&] { return receive(); });
     if (!arrived_) return {};
     receive_ = {};
     receive_trace_.record(ncclProfilerProxyStepRecvFlushWait);
@@ -164,10 +96,10 @@ std::byte* NetLink::claim(size_t /*bytes*/) {
 bool NetLink::post(const Header& header, size_t bytes) {
   const auto channels = std::min<uint32_t>(1 + std::bit_cast<Volume>(header.call.bytes).further_channels,
                                            bytes / kSmallestStripe);
-  while (wanted_channels_ < channels) want_channel_(wanted_channels_++);
   const uint32_t stripes = channels > 1 ? channels : 0;
+  if (stripes > 0) channels_.ask_for(stripes - 1);
   head(send_buffer(posted_)) = {static_cast<uint32_t>(bytes), stripes, header};
-  send_traces_[posted_ % sends_.size()].begin(peer_, true, bytes);
+  send_traces_[posted_ % sends_.size()].begin(channels_.peer(), true, bytes);
   sends_[posted_++ % sends_.size()] = {.parts = 1 + stripes};
   return settle();
 }
@@ -176,8 +108,8 @@ bool NetLink::start_send(uint64_t number) {
   std::byte* buffer = send_buffer(number);
   MessageTrace& trace = send_traces_[number % sends_.size()];
   const size_t with_head = head(buffer).stripes == 0 ? head(buffer).payload_bytes : 0;
-  const auto send = [&](const Channel& channel, std::span<std::byte> data) {
-    return net_->send(channel.out.connection, data, *channel.out.registration, rank_, trace.handle());
+  const auto send = [&](int channel, std::span<std::byte> data) {
+    return channels_.send(channel, 0, data, trace.handle());
   };
   if (!start(sends_[number % sends_.size()], buffer, sizeof(Head) + with_head, send)) return false;
   trace.record(ncclProfilerProxyStepSendWait);
@@ -185,14 +117,14 @@ bool NetLink::start_send(uint64_t number) {
 }
 
 bool NetLink::settle() {
-  return finished_ == posted_ || guarded([&] {
-           while (started_ < posted_ && start_send(started_)) ++started_;
-           while (finished_ < posted_ && has_ended(sends_[finished_ % sends_.size()]))
-             send_traces_[finished_++ % sends_.size()].end();
-           if (finished_ < posted_) return false;
-           posted_ = started_ = finished_ = 0;  // The first buffer is the one most likely to be in the cache.
-           return true;
-         });
+  return finished_ == posted_ || channels_.guarded([&] {
+    while (started_ < posted_ && start_send(started_)) ++started_;
+    while (finished_ < posted_ && has_ended(sends_[finished_ % sends_.size()]))
+      send_traces_[finished_++ % sends_.size()].end();
+    if (finished_ < posted_) return false;
+    posted_ = started_ = finished_ = 0;  // The first buffer is the one most likely to be in the cache.
+    return true;
+  });
 }
 
 }  // namespace weft::link

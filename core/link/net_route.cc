@@ -46,7 +46,7 @@ struct NetRoute::Setup {
     const bool accepted = may_accept && connecting && link->accept(channel);
     if (!connected || !accepted) return false;
     link->put_to_use(channel);
-    if (channel == 0) with_route([&] { route->publish_(key, link.get()); });
+    if (channel == 0) with_route([&] { route->publish(key); });
     return true;
   }
 
@@ -63,7 +63,7 @@ struct NetRoute::Setup {
 
   LinkKey key;
   uint8_t channel;
-  std::shared_ptr<NetLink> link;
+  std::shared_ptr<NetChannels> link;
   NetRoute* route;  // Null once the communicator has gone.
   std::optional<plugin::NetHandle> peers_handle;
   bool peer_is_connecting = false;
@@ -71,18 +71,22 @@ struct NetRoute::Setup {
   bool connecting = false;
 };
 
-NetRoute::NetRoute(std::unique_ptr<plugin::Net> net, bootstrap::Mesh& mesh, int rank, size_t message_bytes,
-                   Publish publish)
-    : mesh_(mesh), rank_(rank), message_bytes_(message_bytes), publish_(std::move(publish)) {
+NetRoute::NetRoute(NetOrReason net, bootstrap::Mesh& mesh, int rank, MakeLink make_link, Publish publish)
+    : mesh_(mesh), rank_(rank), make_link_(std::move(make_link)), publish_(std::move(publish)) {
+  if (const auto* reason = std::get_if<Error>(&net)) {
+    why_no_net_ = *reason;
+    return;
+  }
   auto done = std::make_shared<std::promise<void>>();
   finalized_ = done->get_future();
-  net_.reset(net.release(), [done](plugin::Net* last) {
+  net_.reset(std::get<std::unique_ptr<plugin::Net>>(net).release(), [done](plugin::Net* last) {
     delete last;
     done->set_value();
   });
 }
 
 NetRoute::~NetRoute() {
+  if (!net_) return;
   {
     const ControlLock lock;
     for (const auto& [key, setup] : setups_) setup->route = nullptr;
@@ -100,20 +104,28 @@ NetRoute::~NetRoute() {
   }
 }
 
-std::shared_ptr<NetLink> NetRoute::make_link(LinkKey key) {
+std::shared_ptr<NetChannels> NetRoute::make_link(LinkKey key) {
   const std::string peer = mesh_.describe(key.peer);
+  if (why_no_net_)
+    fail(why_no_net_->code(), "rank {} needs a net plugin to reach {}: {}", rank_, peer, why_no_net_->what());
   log::info(NCCL_INIT | NCCL_NET, "rank {} links to {} through {}", rank_, peer, net_->name());
-  return std::make_shared<NetLink>(net_, message_bytes_, rank_, key.peer, peer, [this, key](int channel) {
+  const auto begin_set_up = [this, key](int channel) {
     const ControlLock lock;
     set_up(key, channel);
-  });
+  };
+  return make_link_(key, {net_, rank_, key.peer, peer, begin_set_up});
+}
+
+void NetRoute::publish(LinkKey key) {
+  if (!net_->is_bundled()) third_party_peers_.insert(key.peer);
+  publish_(key);
 }
 
 NetRoute::Setup& NetRoute::set_up(LinkKey key, uint8_t channel) {
   if (const auto known = setups_.find({key, channel}); known != setups_.end()) return *known->second;
-  if (!service_) service_ = ServiceThread::acquire();
   const auto setup =
       std::make_shared<Setup>(Setup{key, channel, channel == 0 ? make_link(key) : set_up(key, 0).link, this});
+  if (!service_) service_ = ServiceThread::acquire();
   setups_.emplace(std::pair(key, channel), setup);
   service_->post([setup] { return setup->step(); });
   return *setup;

@@ -4,9 +4,12 @@
 #include <future>
 #include <map>
 #include <memory>
+#include <set>
+#include <variant>
 
 #include "bootstrap/mesh.h"
-#include "link/net_link.h"
+#include "link/link.h"
+#include "link/net_channels.h"
 #include "link/service_thread.h"
 
 namespace weft::link {
@@ -21,13 +24,21 @@ struct LinkKey {
   }
 };
 
-// Makes and owns a communicator's net links. Requires the control lock, except for destruction.
+inline Lane take_lane(bootstrap::Message& message) {
+  return message.take<bool>() ? Lane::point_to_point : Lane::collective;
+}
+
+// A net plugin, or why there is none, which matters only if some link turns out to need it.
+using NetOrReason = std::variant<std::unique_ptr<plugin::Net>, Error>;
+
+// Connects and owns a communicator's net links. Requires the control lock, except for construction and
+// destruction.
 class NetRoute {
  public:
-  using Publish = std::function<void(LinkKey, Link*)>;
+  using MakeLink = std::function<std::shared_ptr<NetChannels>(LinkKey, NetChannels::Ends)>;
+  using Publish = std::function<void(LinkKey)>;  // Its first channel is usable.
 
-  NetRoute(std::unique_ptr<plugin::Net> net, bootstrap::Mesh& mesh, int rank, size_t message_bytes,
-           Publish publish);
+  NetRoute(NetOrReason net, bootstrap::Mesh& mesh, int rank, MakeLink make_link, Publish publish);
   NetRoute(const NetRoute&) = delete;
 
   // Closes the links and finalizes the plugin. If the plugin blocks for too long, it is left to it.
@@ -37,17 +48,23 @@ class NetRoute {
   void begin(LinkKey key) { set_up(key, 0); }
   void on_message(LinkKey key, bootstrap::Message& message);
 
+  // Those linked through a net plugin that is not Weft's own.
+  const std::set<int>& third_party_peers() const { return third_party_peers_; }
+
  private:
   struct Setup;
 
   Setup& set_up(LinkKey key, uint8_t channel);
-  std::shared_ptr<NetLink> make_link(LinkKey key);
+  std::shared_ptr<NetChannels> make_link(LinkKey key);
+  void publish(LinkKey key);
 
   bootstrap::Mesh& mesh_;
   int rank_;
-  size_t message_bytes_;
+  MakeLink make_link_;
   Publish publish_;
   std::shared_ptr<plugin::Net> net_;
+  std::optional<Error> why_no_net_;
+  std::set<int> third_party_peers_;
   std::future<void> finalized_;
   std::map<std::pair<LinkKey, uint8_t>, std::shared_ptr<Setup>> setups_;  // One for each channel.
   std::shared_ptr<ServiceThread> service_;

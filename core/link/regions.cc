@@ -9,16 +9,22 @@ using bootstrap::ControlLock;
 using bootstrap::Kind;
 using bootstrap::Message;
 
-// Unique in the process, so that one communicator refuses another's handle.
-std::atomic<uint64_t> last_handle = 0;
-
 }  // namespace
+
+uint64_t new_region_handle() {
+  static constinit std::atomic<uint64_t> last = 0;
+  return ++last;
+}
+
+void refuse_region_handle(uint64_t handle) {
+  fail(ncclInvalidArgument, "handle {:#x} is not registered with this communicator", handle);
+}
 
 uint64_t Regions::add(const std::byte* first, size_t bytes) {
   const std::shared_ptr<const Allocation> allocation = find_shareable(first, bytes);
   const std::byte* base = allocation ? allocation->memory.data() : nullptr;
   const std::lock_guard lock(mutex_);
-  const uint64_t handle = ++last_handle;
+  const uint64_t handle = new_region_handle();
   handles_.emplace(handle, base);
   if (allocation) ++ours_.emplace(base, Region{handle, allocation}).first->second.registrations;
   any_shareable_ = !ours_.empty();
@@ -29,7 +35,7 @@ void Regions::remove(uint64_t handle) {
   const ControlLock control;
   const std::lock_guard lock(mutex_);
   const auto entry = handles_.extract(handle);
-  if (!entry) fail(ncclInvalidArgument, "handle {:#x} is not registered with this communicator", handle);
+  if (!entry) refuse_region_handle(handle);
   const auto region = ours_.find(entry.mapped());
   if (region == ours_.end() || --region->second.registrations > 0) return;
   const Region ended = std::move(ours_.extract(region).mapped());

@@ -11,6 +11,10 @@
 
 namespace weft::link {
 
+// Unique in the process, so that one communicator refuses another's handle.
+uint64_t new_region_handle();
+[[noreturn]] void refuse_region_handle(uint64_t handle);
+
 // A communicator's registered buffers, and its mappings of the peers'. Registration is local and never waits:
 // a peer is offered a region when it is first sent something from it, and gets copies until it has accepted.
 class Regions {

@@ -51,14 +51,6 @@ std::vector<fs::path> plugin_folders() {
   return folders;
 }
 
-std::vector<std::string> everywhere(const std::vector<std::string>& files) {
-  std::vector<std::string> paths = files;
-  for (const fs::path& folder : plugin_folders()) {
-    for (const std::string& file : files) paths.push_back(folder / file);
-  }
-  return paths;
-}
-
 // NCCL's name for the library, then RCCL's.
 std::vector<std::string> file_names(const Kind& kind, const std::string& suffix) {
   return {fmt::format("libnccl-{}{}.so", kind.word, suffix),
@@ -92,6 +84,14 @@ Finding examine(const Kind& kind, Origin origin, const Library& library) {
 }
 
 }  // namespace
+
+std::vector<std::string> everywhere(const std::vector<std::string>& files) {
+  std::vector<std::string> paths = files;
+  for (const fs::path& folder : plugin_folders()) {
+    for (const std::string& file : files) paths.push_back(folder / file);
+  }
+  return paths;
+}
 
 std::string table_name(const Table& table) {
   const char* name = *static_cast<const char* const*>(table.address);

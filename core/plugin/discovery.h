@@ -27,6 +27,9 @@ struct Table {
   const void* address;
 };
 
+// The files on the loader's path, then in WEFT_PLUGIN_PATH, then among the bundled plugins.
+std::vector<std::string> everywhere(const std::vector<std::string>& files);
+
 // The name with which every table begins.
 std::string table_name(const Table& table);
 

@@ -53,8 +53,9 @@ class Net {
   virtual Listener* listen(int device, NetHandle& handle) = 0;
   virtual Connection* connect(int device, NetHandle& handle) = 0;
   virtual Connection* accept(Listener* listener) = 0;
-  virtual Registration* register_memory(Connection* connection,
-                                        std::span<std::byte> memory) = 0;  // May be null.
+  // May be null. `kind` is NCCL_PTR_HOST, or another that the device has among its memory_kinds.
+  virtual Registration* register_memory(Connection* connection, std::span<std::byte> memory,
+                                        int kind = NCCL_PTR_HOST) = 0;
 
   // Transfers. Null means that nothing was posted: try again later. Test only a connection's oldest request.
   virtual Request* send(Connection* connection, std::span<std::byte> message, Registration* memory, int tag,
@@ -62,6 +63,9 @@ class Net {
   virtual Request* receive(Connection* connection, std::span<std::byte> room, Registration* memory, int tag,
                            void* profiler_handle = nullptr) = 0;
   virtual bool test(Request* request) = 0;
+
+  // Makes what was received into device memory visible there. Here null means that it is done.
+  virtual Request* flush(Connection* connection, std::span<std::byte> received, Registration* memory) = 0;
 
   // The rest of the contract, which `weft check` tries and links do without.
   struct Buffer {

@@ -154,10 +154,10 @@ class Adapter final : public NetBase {
     return static_cast<Connection*>(connection);
   }
 
-  Registration* register_memory(Connection* connection, std::span<std::byte> memory) override {
+  Registration* register_memory(Connection* connection, std::span<std::byte> memory, int kind) override {
     check_size("a region", memory.size(), Abi::kLargestRegion);
     void* registration = nullptr;
-    check("regMr", slots().regMr(connection, memory.data(), memory.size(), NCCL_PTR_HOST, &registration));
+    check("regMr", slots().regMr(connection, memory.data(), memory.size(), kind, &registration));
     return static_cast<Registration*>(registration);
   }
 
@@ -181,6 +181,16 @@ class Adapter final : public NetBase {
   bool test(Request* request) override {
     int size = 0;  // Plugins differ in what they write here.
     return test(request, &size);
+  }
+
+  Request* flush(Connection* connection, std::span<std::byte> received, Registration* memory) override {
+    need(slots().iflush, "iflush");
+    void* data = received.data();
+    auto size = static_cast<int>(received.size());
+    void* registration = memory;
+    void* request = nullptr;
+    check("iflush", slots().iflush(connection, 1, &data, &size, &registration, &request));
+    return static_cast<Request*>(request);
   }
 
   int max_requests() const override { return Abi::kMaxRequests; }

@@ -29,11 +29,20 @@ struct Prices {
 };
 constexpr Prices kSharedMemory{.hop = 0.3, .message = 0.05, .byte = 4e-5};
 constexpr Prices kNetwork{.hop = 15, .message = 3, .byte = 2e-4};
+// Of one thread block. They are assumed, not measured.
+constexpr Prices kGpuLink{.hop = 3, .message = 0.5, .byte = 5e-5};
+constexpr Prices kFlaggedGpuLink{.hop = 1.5, .message = 0.25, .byte = 2e-4};
 constexpr double kCrowdedHop = 5;  // A turn of the scheduler, against one rank's share of a core.
-// LL and LL128 only narrow what a link may do, so they are never taken to be quicker than Simple.
+// Where LL and LL128 only narrow what a link may do, they are never taken to be quicker than Simple.
 constexpr std::array kProtocolSurcharges{1.02, 1.01, 1.0};
 constexpr double kFoldedByte = 5e-6;
 constexpr double kFoldedNarrowElement = 5e-5;
+
+const Prices& prices_of(const Fabric& fabric, bool networked, Protocol protocol) {
+  if (networked) return kNetwork;
+  if (!fabric.is_gpu()) return kSharedMemory;
+  return protocol == Protocol::ll ? kFlaggedGpuLink : kGpuLink;
+}
 
 // What one rank does. Bytes are in units of the call's count.
 struct Work {
@@ -93,21 +102,22 @@ size_t slice_bytes(const Fabric& fabric, const Demand& demand) {
   constexpr size_t kSlicesToOverlap = 8;
   constexpr size_t kSmallestSlice = 32 << 10;
   const bool one_way = demand.collective == Collective::broadcast || demand.collective == Collective::reduce;
-  if (!one_way || fabric.crowded || fabric.networked) return fabric.message_bytes;
+  if (!one_way || fabric.crowded || fabric.networked || fabric.is_gpu()) return fabric.message_bytes;
   const size_t wanted = std::bit_floor(demand.count * demand.element_bytes / kSlicesToOverlap);
   return std::min(fabric.message_bytes, std::max(kSmallestSlice, wanted));
 }
 
-double price(const Fabric& fabric, const Demand& demand, const Shape& shape) {
+double price(const Fabric& fabric, const Demand& demand, Shape shape) {
+  if (fabric.is_gpu()) shape.count = pieces(shape.count, shape.channels);  // Its blocks work side by side.
   const Correction correction =
       fabric.corrections
           ? (*fabric.corrections)[static_cast<size_t>(shape.algorithm)][static_cast<size_t>(shape.protocol)]
           : Correction();
-  Prices prices = fabric.networked ? kNetwork : kSharedMemory;
-  prices.hop += correction.per_hop;
+  Prices prices = prices_of(fabric, fabric.networked, shape.protocol);
+  prices.hop = std::max(0.0, prices.hop + correction.per_hop);
   prices.byte *= correction.slowdown;
   const Work done = work(fabric, shape);
-  const auto count = static_cast<double>(demand.count);
+  const auto count = static_cast<double>(shape.count);
   const double bytes = count * static_cast<double>(demand.element_bytes);
   const auto rounds = static_cast<double>(extent(shape, 0).rounds);
   const double hop = prices.hop + (fabric.crowded ? kCrowdedHop : 0);
@@ -126,6 +136,7 @@ Shape usual_shape(const Fabric& fabric, const Demand& demand, Algorithm algorith
       .collective = demand.collective,
       .algorithm = algorithm,
       .protocol = protocol,
+      .channels = static_cast<uint8_t>(usual_channels(fabric, demand.count * demand.element_bytes, protocol)),
       .ranks = fabric.ranks,
       .count = demand.count,
       .slice = std::min(slice_bytes(fabric, demand), largest_chunk(fabric, protocol)) / demand.element_bytes,
@@ -177,9 +188,15 @@ Hindrance hindrance(const Fabric& fabric, const Demand& demand, const Shape& sha
 
 }  // namespace
 
-LinkFigures link_figures(bool networked) {
-  const Prices& prices = networked ? kNetwork : kSharedMemory;
+LinkFigures link_figures(const Fabric& fabric, bool networked) {
+  const Prices& prices = prices_of(fabric, networked, Protocol::simple);
   return {prices.hop, 1e-3 / prices.byte};
+}
+
+int usual_channels(const Fabric& fabric, size_t bytes, Protocol protocol) {
+  // What keeps one block's threads busy for a single pass.
+  const size_t bytes_for_block = protocol == Protocol::ll ? 4 << 10 : 32 << 10;
+  return fabric.is_gpu() ? smaller(pieces(bytes, bytes_for_block), fabric.blocks) : 1;
 }
 
 size_t largest_chunk(const Fabric& fabric, Protocol protocol) {
@@ -246,7 +263,7 @@ Shape choose(const Fabric& fabric, const Demand& demand) {
         best = shape;
         lowest = estimate;
       }
-      if (!fabric.corrections) break;  // The remaining protocols cost more.
+      if (!fabric.corrections && !fabric.is_gpu()) break;  // The remaining protocols cost more.
     }
   }
   if (!best) refuse_call(fabric, demand);

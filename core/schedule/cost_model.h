@@ -14,7 +14,6 @@ struct LinkFigures {
   double hop_microseconds;
   double gigabytes_per_second;
 };
-LinkFigures link_figures(bool networked);
 
 // How a tuner says that one algorithm and protocol differ from that.
 struct Correction {
@@ -34,7 +33,18 @@ struct Fabric {
   size_t message_bytes = 0;  // The most that a link's message holds: a multiple of 1 KiB.
   Steering steering;
   std::optional<Corrections> corrections;
+  int blocks = 0;  // On GPUs, the most that a rank may use.
+
+  bool is_gpu() const { return blocks > 0; }
 };
+
+// Of its links through a network, or of its others. On GPUs they are those of one channel.
+LinkFigures link_figures(const Fabric& fabric, bool networked);
+
+inline int most_channels(const Fabric& fabric) { return fabric.is_gpu() ? fabric.blocks : kMostChannels; }
+
+// For a call of that many bytes, or of that many for each rank.
+int usual_channels(const Fabric& fabric, size_t bytes, Protocol protocol);
 
 // A call, as far as it matters to the choice. Data that is not reduced counts as single bytes.
 struct Demand {

@@ -65,22 +65,22 @@ uint32_t read_number(std::string_view word, size_t least, size_t most) {
   return number;
 }
 
-uint32_t read_value(Parameter parameter, std::string_view text) {
-  if (parameter == Parameter::channels) return read_number(text, 1, kMostChannels);
+uint32_t read_value(Parameter parameter, std::string_view text, int most_channels) {
+  if (parameter == Parameter::channels) return read_number(text, 1, most_channels);
   if (parameter == Parameter::chunk_bytes) return read_number(text, kChunkUnit, kLargestChunk);
   return read_list(text, parameter == Parameter::algorithm ? read_algorithm : read_protocol);
 }
 
-auto read_clauses(Decider by, Parameter parameter, std::string_view text) {
+auto read_clauses(Decider by, Parameter parameter, std::string_view text, int most_channels) {
   std::array<Steering::Wish, kSteerableCollectives> wishes;
   const Names steerable = Names(kCollectiveNames).first(wishes.size());
   bool first = true;
   for (const std::string& clause : split(text, ";")) {
     const std::vector<std::string> parts = split(clause, ":");
     if (parts.size() == 1 && first) {
-      wishes.fill({read_value(parameter, parts[0]), by});
+      wishes.fill({read_value(parameter, parts[0], most_channels), by});
     } else if (const auto collective = parts.size() == 2 ? position(steerable, parts[0]) : std::nullopt) {
-      wishes[*collective] = {read_value(parameter, parts[1]), by};
+      wishes[*collective] = {read_value(parameter, parts[1], most_channels), by};
     } else {
       fail(ncclInvalidArgument, "'{}' should be COLLECTIVE:VALUE, with one of {}", clause,
            fmt::join(steerable, ", "));
@@ -105,10 +105,10 @@ const char* Steering::source(Decider by, Parameter parameter) {
   return parameter == Parameter::algorithm ? "NCCL_ALGO" : "NCCL_PROTO";
 }
 
-void Steering::set(Decider by, Parameter parameter, std::string_view text) {
+void Steering::set(Decider by, Parameter parameter, std::string_view text, int most_channels) {
   try {
     (by == Decider::api ? api_ : settings_)[static_cast<size_t>(parameter)] =
-        read_clauses(by, parameter, text);
+        read_clauses(by, parameter, text, most_channels);
   } catch (const Error& error) {
     fail(by == Decider::api ? ncclInvalidArgument : ncclInvalidUsage, "{}: {}", source(by, parameter),
          error.what());

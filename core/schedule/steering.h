@@ -37,7 +37,7 @@ class Steering {
 
   // Replaces all that a setting or the API has said about the parameter. The text is in NCCL's grammar, such
   // as "Tree,Ring;AllGather:^PAT". If it cannot be read, this throws and changes nothing.
-  void set(Decider by, Parameter parameter, std::string_view text);
+  void set(Decider by, Parameter parameter, std::string_view text, int most_channels = kMostChannels);
 
   Wish wish(Collective collective, Parameter parameter) const {
     if (!is_steerable(collective)) return {};

@@ -39,6 +39,8 @@ inline constexpr std::array kProtocolNames{"LL", "LL128", "Simple"};
 
 // The most connections that one message is spread over.
 inline constexpr int kMostChannels = 8;
+// On a GPU a channel is a thread block, which runs the schedule on its own part of the data.
+inline constexpr int kMostBlocks = 64;
 
 constexpr const char* name(Collective collective) {
   return kCollectiveNames[static_cast<size_t>(collective)];

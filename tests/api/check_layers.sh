@@ -2,7 +2,7 @@
 # check_layers.sh ROOT: a folder of core/ includes only those below it, and a plugin includes none of them.
 set -euo pipefail
 cd "$1"
-layers=(base plugin schedule bootstrap link host comm api)
+layers=(base plugin schedule bootstrap link host gpu comm api)
 status=0
 
 # forbid FOLDER LAYER...

@@ -29,6 +29,7 @@ class Port {
       words.at[i] = data_in(line);
       difference |= flag_in(line) ^ flag;
     }
+    if (difference != 0 && link_.slots_only) store_relaxed(&peers().awaited, counters_.received + 1);
     if (difference != 0) return false;
     header = std::bit_cast<Header>(words);
     if (header.carriage != Carriage::flagged) load_acquire(&lines[0]);

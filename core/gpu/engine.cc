@@ -1,0 +1,228 @@
+#include "gpu/engine.h"
+
+#include <bit>
+
+#include "schedule/schedule.h"
+
+namespace weft::gpu {
+namespace {
+
+using schedule::Collective;
+
+static_assert(kMostChannels == schedule::kMostBlocks);
+
+template <typename T>
+T observe(T& word) {
+  return std::atomic_ref(word).load(std::memory_order_acquire);
+}
+
+// A rank's collectives are strand 0. For each peer its Sends and then its Recvs follow.
+int strand_of(Collective collective, int peer) {
+  return collective == Collective::send ? 1 + 2 * peer : collective == Collective::recv ? 2 + 2 * peer : 0;
+}
+
+// The kernels' counts wrap around.
+void follow(host::Queue& queue, Progress& progress, uint32_t held_up) {
+  const uint64_t known = queue.completed;
+  const auto in_full = [&](uint32_t count) { return known + (count - static_cast<uint32_t>(known)); };
+  queue.completed = in_full(observe(progress.completed));
+  queue.issued = in_full(observe(progress.begun)) + held_up;
+}
+
+bool is_under_way(Progress& progress) { return observe(progress.completed) != observe(progress.begun); }
+
+// Neither kernels nor plugins ring the doorbell.
+template <typename Condition>
+bool poll_until(Condition done, Clock::time_point limit = Clock::time_point::max()) {
+  for (Waiter waiter({}); !done(); waiter.pause(Waiter::Wake::polled)) {
+    if (Clock::now() > limit) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Engine::Engine(const Seat& seat, uint64_t job, bootstrap::Mesh& mesh, Failure& failure, Options options)
+    : Ledger(std::move(options)),
+      seat_(seat),
+      job_(job),
+      mesh_(mesh),
+      failure_(failure),
+      held_up_(1 + 2 * options_.ranks),
+      linked_(schedule::kCollectiveNames.size() * schedule::kAlgorithms.size() * options_.ranks),
+      errands_(std::make_shared<Errands>(mesh)),
+      timeline_(seat.info.ticks_per_second) {}
+
+void Engine::start(link::NetOrReason net, bool profiled) {
+  memory_ = std::make_shared<RankMemory>(device(), seat_.info, options_);
+  failure_.mirror_in(&memory_->status().abort);
+  regions_ = std::make_shared<Regions>(memory_, errands_);
+  local_links_ = std::make_shared<LocalLinks>(memory_, errands_, regions_, mesh_.roster(), options_.rank);
+  net_links_.emplace(memory_, mesh_, options_.rank, std::move(net), seat_.lends_memory_to_net);
+  order_.emplace(device(), memory_);
+  if (!options_.fabric.networked && !profiled) return;
+  progress_.emplace(options_.spin, [this, has_device = false]() mutable {
+    // A net plugin may call the runtime. If this fails, so will it, and say why.
+    if (!std::exchange(has_device, true)) device().attempt(&Module::set_device);
+    return progress();
+  });
+}
+
+Engine::~Engine() {
+  errands_->close();
+  failure_.mirror_in(nullptr);
+  if (memory_) std::atomic_ref(memory_->status().abort).store(1);
+}
+
+bool Engine::progress() {
+  bool progressed = timeline_.report();
+  try {
+    progressed |= net_links_->pump();
+  } catch (const std::exception&) {
+    errands_->fail_all(current_error());
+  }
+  return progressed;
+}
+
+host::Plan Engine::plan(const host::Call& call) {
+  host::Plan plan = planner_.plan(call);
+  // The ranks of an AlltoAllv share no size to go by.
+  if (call.collective == Collective::all_to_all_v) plan.shape.channels = options_.fabric.blocks;
+  if (schedule::is_point_to_point(call.collective))
+    plan.shape.channels = schedule::usual_channels(options_.fabric, call.bytes(), plan.shape.protocol);
+  return plan;
+}
+
+void Engine::forgo(const host::Call& call, const Error& error) {
+  if (++forgone_ > kMostForgone) return errands_->fail_all(error);
+  history_.record(history_.recorded(), host::identify_forgone(call));
+}
+
+bool Engine::is_ready(link::LinkKey key) {
+  return bootstrap::may_share_memory(mesh_.roster()[options_.rank], mesh_.roster()[key.peer])
+             ? local_links_->is_ready(key)
+             : net_links_->is_ready(key);
+}
+
+std::optional<int> Engine::missing_link(const schedule::Shape& shape) {
+  const int rank = options_.rank;
+  if (schedule::is_point_to_point(shape.collective)) {
+    if (shape.root == rank || is_ready({shape.root, link::Lane::point_to_point})) return std::nullopt;
+    return shape.root;
+  }
+  const size_t kind = static_cast<size_t>(shape.collective) * schedule::kAlgorithms.size() +
+                      static_cast<size_t>(shape.algorithm);
+  std::atomic<bool>& linked = linked_[kind * options_.ranks + shape.root];
+  if (linked || (shape.count == 0 && shape.uneven == nullptr)) return std::nullopt;
+
+  // A call in which every rank has a share meets all the peers that one of any size can.
+  schedule::Shape full = shape;
+  full.count = shape.slice * shape.ranks;
+  full.uneven = nullptr;
+  const schedule::Extent extent = schedule::extent(full, rank);
+  std::set<int> peers;
+  for (schedule::Index at; at.round < extent.rounds; at = schedule::after(at, extent)) {
+    const schedule::Step step = schedule::step(full, rank, at);
+    for (const schedule::Peers side : {step.from, step.to}) {
+      for (int i = 0; i < side.count; ++i) peers.insert(schedule::wrap(side.first + i, shape.ranks));
+    }
+  }
+  std::optional<int> missing;
+  for (const int peer : peers) {
+    if (peer != rank && !is_ready({peer, link::Lane::collective})) missing = peer;
+  }
+  linked = !missing;
+  return missing;
+}
+
+std::atomic<uint32_t>& Engine::held_up(const schedule::Shape& shape) {
+  return held_up_[strand_of(shape.collective, shape.root)];
+}
+
+void Engine::on_message(int peer, bootstrap::Message& message) {
+  using enum bootstrap::Kind;
+  const bootstrap::Kind kind = message.kind();
+  if (kind == gpu_offer || kind == gpu_verdict) {
+    local_links_->on_message(peer, message);
+  } else if (kind == net_handle || kind == net_connecting) {
+    net_links_->on_message(peer, message);
+  } else {
+    regions_->on_message(peer, message);
+  }
+}
+
+void Engine::update_ledger() {
+  Status& status = memory_->status();
+  follow(collectives_, status.collectives, held_up_[0]);
+  for (int peer = 0; peer < options_.ranks; ++peer) {
+    follow(pairs_[peer].sends, status.sends[peer], held_up_[strand_of(Collective::send, peer)]);
+    follow(pairs_[peer].receives, status.receives[peer], held_up_[strand_of(Collective::recv, peer)]);
+  }
+}
+
+void Engine::throw_timeout(int peer, const link::CallId& call, bool receiving) const {
+  const bool is_transfer =
+      std::bit_cast<host::Arguments>(call.arguments).collective == static_cast<uint32_t>(Collective::send);
+  fail_for_timeout(
+      mesh_.describe(peer), call.sequence,
+      is_transfer ? name(receiving ? Collective::recv : Collective::send) : host::describe(call));
+}
+
+void Engine::check_kernels() const {
+  Status& status = memory_->status();
+  const Fault fault = observe(status.fault);
+  if (fault == Fault::none || fault == Fault::aborted) return;  // Whoever aborted them has said why.
+  const int peer = status.peer;
+  const auto ours = std::bit_cast<link::CallId>(status.ours);
+  if (fault == Fault::timeout) throw_timeout(peer, ours, is_under_way(status.receives[peer]));
+  if (fault == Fault::abandoned)
+    fail(ncclRemoteError, "{} gave up the call while its buffer was read", mesh_.describe(peer));
+  host::expect_same_call(options_.communicator, {options_.rank, ours},
+                         {peer, std::bit_cast<link::CallId>(status.theirs)});
+  fail(ncclInvalidUsage, "rank {} and rank {} of communicator {} disagree on how call {}, {}, is cut up",
+       options_.rank, peer, options_.communicator, ours.sequence, host::describe(ours));
+}
+
+void Engine::notice_fault() noexcept {
+  try {
+    if (!failure_.raised()) check_kernels();
+  } catch (const std::exception&) {
+    errands_->fail_all(current_error());
+  }
+}
+
+bool Engine::is_in_a_call() const {
+  Status& status = memory_->status();
+  if (observe(status.fault) != Fault::none) return false;
+  return is_under_way(status.collectives) ||
+         std::any_of(status.sends, status.sends + options_.ranks, is_under_way) ||
+         std::any_of(status.receives, status.receives + options_.ranks, is_under_way);
+}
+
+bool Engine::is_idle() noexcept {
+  bool idle = true;
+  try {
+    idle = order_->is_idle() && !is_in_a_call() && net_links_->is_flushed();
+  } catch (const std::exception&) {
+    errands_->fail_all(current_error());
+  }
+  notice_fault();
+  return idle;
+}
+
+void Engine::drain() noexcept {
+  poll_until([&] { return is_idle() || failure_.raised(); });
+}
+
+bool Engine::await_abort() noexcept {
+  constexpr std::chrono::milliseconds kTimeToEnd{200};
+  const auto was_cut_short = [&] { return observe(memory_->status().fault) != Fault::none; };
+  const bool ended = poll_until([&] { return is_idle(); }, Clock::now() + kTimeToEnd);
+  return !ended || was_cut_short();
+}
+
+void Engine::await_net(Clock::duration patience) const noexcept {
+  poll_until([&] { return net_links_->is_flushed() || failure_.raised(); }, Clock::now() + patience);
+}
+
+}  // namespace weft::gpu

@@ -1,0 +1,94 @@
+#pragma once
+
+#include "gpu/launch_order.h"
+#include "gpu/local_links.h"
+#include "gpu/net_links.h"
+#include "gpu/progress_thread.h"
+#include "gpu/seat.h"
+#include "gpu/timeline.h"
+#include "host/ledger.h"
+
+namespace weft::gpu {
+
+// What the launches of one rank share. The queues of its ledger follow the kernels, since a graph runs calls
+// that the host never hears of.
+class Engine : public host::Ledger {
+ public:
+  // `job` is the same for all ranks of the communicator.
+  Engine(const Seat& seat, uint64_t job, bootstrap::Mesh& mesh, Failure& failure, Options options);
+  Engine(const Engine&) = delete;
+  ~Engine();  // Ends the kernels, and waits for none.
+
+  // Takes the device's memory, so it is not for the control thread. It comes before all the rest.
+  void start(link::NetOrReason net, bool profiled);
+
+  const Device& device() const { return seat_.device; }
+  Regions& regions() const { return *regions_; }
+
+  // Throws if there is no schedule for it.
+  host::Plan plan(const host::Call& call);
+
+  // For a collective that is given up because a tuner failed.
+  void forgo(const host::Call& call, const Error& error);
+
+  // These require the control lock.
+  void on_message(int peer, bootstrap::Message& message);
+  void update_ledger();
+  void check_kernels() const;  // Throws their fault.
+  const std::set<int>& third_party_peers() const { return net_links_->third_party_peers(); }
+
+  // Fails the communicator if a kernel has.
+  void notice_fault() noexcept;
+
+  // Whether the kernels have ended and the net has taken what they sent. It also notices a device's failure.
+  bool is_idle() noexcept;
+
+  // Waits for that while the communicator has not failed.
+  void drain() noexcept;
+
+  // After an abort: gives the kernels a moment to end. Returns whether a peer may lack part of a call that
+  // the ledger counts as completed.
+  bool await_abort() noexcept;
+
+  // Asks nothing of the runtime, which may be gone at exit.
+  void await_net(Clock::duration patience) const noexcept;
+
+ private:
+  friend class Batch;
+
+  struct AwaitReleases {
+    ~AwaitReleases() { await_releases(); }
+  };
+
+  // Begins to make the links that the call needs. Returns a peer whose link is not ready, if any.
+  std::optional<int> missing_link(const schedule::Shape& shape);
+  bool is_ready(link::LinkKey key);
+
+  // Calls that wait for a link count as issued, so that a peer which has left is missed.
+  std::atomic<uint32_t>& held_up(const schedule::Shape& shape);
+
+  bool progress();
+  bool is_in_a_call() const;
+  [[noreturn]] void throw_timeout(int peer, const link::CallId& call, bool receiving) const;
+
+  Seat seat_;
+  uint64_t job_;
+  bootstrap::Mesh& mesh_;
+  Failure& failure_;
+  uint32_t forgone_ = 0;  // Collectives whose sequence numbers the kernels have yet to take.
+  std::vector<std::atomic<uint32_t>> held_up_;
+  std::vector<std::atomic<bool>> linked_;  // For each collective, algorithm and root.
+
+  // Released from the bottom up.
+  AwaitReleases await_releases_;
+  std::shared_ptr<RankMemory> memory_;
+  std::shared_ptr<Errands> errands_;
+  std::shared_ptr<Regions> regions_;
+  std::shared_ptr<LocalLinks> local_links_;
+  std::optional<NetLinks> net_links_;
+  std::optional<LaunchOrder> order_;
+  Timeline timeline_;
+  std::optional<ProgressThread> progress_;
+};
+
+}  // namespace weft::gpu

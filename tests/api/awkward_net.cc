@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <filesystem>
 
 namespace {
 
@@ -44,7 +45,8 @@ ncclResult_t close_never(void* /*sender*/) {
 }
 
 ncclNet_v12_t awkward_table() {
-  inner = *static_cast<ncclNet_v12_t*>(dlsym(dlopen(SOCKET_PLUGIN, RTLD_NOW), "ncclNetPlugin_v12"));
+  const auto socket = std::filesystem::read_symlink("/proc/self/exe").parent_path() / SOCKET_PLUGIN;
+  inner = *static_cast<ncclNet_v12_t*>(dlsym(dlopen(socket.c_str(), RTLD_NOW), "ncclNetPlugin_v12"));
   ncclNet_v12_t table = inner;
   table.name = "Awkward";
   table.isend = isend;

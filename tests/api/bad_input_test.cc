@@ -79,8 +79,8 @@ void err_on_one_rank(const Body& body) {
 
 TEST(BadInput, ToDataCalls) {
   err_on_one_rank([](Rank& me) {
-    std::array<float, 8> in{};
-    std::array<float, 8> out{};
+    const Array in(me, std::vector<float>(8));
+    const Array out(me, std::vector<float>(8));
     for (const DataCall& call : kDataCalls) {
       const auto spoil = [&](auto member, auto value, const char* name, const std::string& shown) {
         if (name == nullptr) return;
@@ -124,8 +124,8 @@ TEST(BadInput, ToAlltoAllv) {
     const std::array<size_t, 2> counts{1, 1};
     const std::array<size_t, 2> offsets{0, 1};
     const std::array<size_t, 2> huge{1, SIZE_MAX / 2};
-    std::array<float, 2> in{};
-    std::array<float, 2> out{};
+    const Array in(me, std::vector<float>(2));
+    const Array out(me, std::vector<float>(2));
     const std::array good{counts.data(), offsets.data(), counts.data(), offsets.data()};
     const auto make = [&](const void* sendbuff, void* recvbuff, const std::array<const size_t*, 4>& tables) {
       return ncclAlltoAllv(sendbuff, tables[0], tables[1], recvbuff, tables[2], tables[3], ncclFloat32,
@@ -219,8 +219,9 @@ TEST(BadInput, OperatorsOfAnotherTypeOrCommunicator) {
   run({}, [](Rank& me) {
     const Member other = me.connect();
     float value = 1;
+    const Array<float> data(me, {1});
     const auto reduce = [&](ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm) {
-      return ncclAllReduce(&value, &value, 1, type, op, comm, nullptr);
+      return finish(ncclAllReduce(data.data(), data.data(), 1, type, op, comm, usual_stream(me)), me);
     };
     ncclRedOp_t op = ncclSum;
     ncclRedOp_t others_op = ncclSum;
@@ -234,7 +235,7 @@ TEST(BadInput, OperatorsOfAnotherTypeOrCommunicator) {
     EXPECT_REFUSED(ncclRedOpDestroy(op, other.comm), "op");
     EXPECT_REFUSED(ncclRedOpDestroy(ncclSum, me.comm), "op");
     EXPECT_OK(reduce(ncclFloat32, op, me.comm));
-    EXPECT_EQ(value, 2);
+    EXPECT_EQ(data.read()[0], 2);
     EXPECT_OK(ncclRedOpDestroy(op, me.comm));
     EXPECT_REFUSED(ncclRedOpDestroy(op, me.comm), "op");
     EXPECT_REFUSED(reduce(ncclFloat32, op, me.comm), "op");

@@ -34,11 +34,45 @@ void check_some_shapes(Rank& me) {
   check_every_collective(me, {70'001}, Memory::registered);
 }
 
+// GPUs have routes of their own, which tests/gpu/engine tells apart.
+void expect_shared_memory(bool used) {
+  if (on_gpu()) return;
+  EXPECT_EQ(link_memory_bytes() > 0, used);
+}
+
+// The whole suite takes an emulator too long for every change, so these two go through all of it briefly.
+TEST(Briefly, EveryCollectiveOnEveryRoute) {
+  const auto body = [](Rank& me) {
+    check_every_collective(me, {1, 9001});
+    check_every_collective(me, {333}, me.rank % 2 == 0 ? Memory::unaligned : Memory::stack);
+    check_every_collective(me, {20'011}, Memory::registered);
+  };
+  const Setting small_slots{"NCCL_BUFFSIZE", "64K"};
+  run({.ranks = 3, .hosting = Hosting::threads}, body);
+  run({.ranks = 3, .route = Route::mixed, .settings = {small_slots}}, body);
+  run({.settings = {small_slots, {"NCCL_P2P_DISABLE", "1"}}}, body);
+}
+
+TEST(Briefly, EveryTypeOperatorAndAlgorithm) {
+  run({.ranks = 3, .hosting = Hosting::threads}, [](Rank& me) {
+    constexpr std::array kAlgorithms{"AllReduce:OneShot", "AllReduce:TwoShot", "Ring", "AllReduce:Tree",
+                                     "AllReduce:LogStep"};
+    size_t turn = 0;
+    for (const Element& element : kElements) {
+      for (const ncclRedOp_t op : kOperators) {
+        ++turn;
+        EXPECT_OK(weftCommSetSchedule(me.comm, "algorithm", kAlgorithms[turn % kAlgorithms.size()]));
+        check(me, {.count = turn % 7 < 3 ? 5U : 2053U, .type = element.type, .op = op, .seed = turn});
+      }
+    }
+  });
+}
+
 TEST(Collectives, AreRightOverSharedMemory) {
   for (const int ranks : {1, 2, 3, 5, 8}) {
     run({.ranks = ranks}, [](Rank& me) {
       check_every_shape(me);
-      EXPECT_EQ(link_memory_bytes() > 0, me.size > 1);
+      expect_shared_memory(me.size > 1);
     });
   }
 }
@@ -47,7 +81,7 @@ TEST(Collectives, AreRightOverSockets) {
   for (const int ranks : {1, 2, 3, 5, 8}) {
     run({.ranks = ranks, .route = Route::sockets}, [](Rank& me) {
       me.size <= 3 ? check_every_shape(me) : check_some_shapes(me);
-      EXPECT_EQ(link_memory_bytes(), 0U);
+      expect_shared_memory(false);
     });
   }
 }
@@ -55,9 +89,15 @@ TEST(Collectives, AreRightOverSockets) {
 TEST(Collectives, AreRightOverMixedLinks) {
   run({.ranks = 3, .route = Route::mixed}, [](Rank& me) {
     check_every_shape(me);
-    EXPECT_EQ(link_memory_bytes() > 0, me.rank != 1) << "only rank 1 is alone on its machine";
+    expect_shared_memory(me.rank != 1);  // Only rank 1 is alone on its machine.
   });
   run({.ranks = 8, .route = Route::mixed}, check_some_shapes);
+}
+
+TEST(Collectives, AreRightWithoutPeerAccess) {
+  for (const Hosting hosting : {Hosting::processes, Hosting::threads}) {
+    run({.ranks = 3, .hosting = hosting, .settings = {{"NCCL_P2P_DISABLE", "1"}}}, check_some_shapes);
+  }
 }
 
 TEST(Collectives, AreRightAmongSeventeenRanks) {
@@ -109,9 +149,9 @@ TEST(Collectives, LetEachRankChooseItsFormAndMemory) {
 TEST(Collectives, WithoutElementsWaitForNobodyAndNeedNoBuffers) {
   run({}, [](Rank& me) {
     if (me.rank == 1) me.meet();
-    EXPECT_OK(ncclAllReduce(nullptr, nullptr, 0, ncclFloat32, ncclSum, me.comm, nullptr));
-    EXPECT_OK(ncclBroadcast(nullptr, nullptr, 0, ncclFloat32, 1, me.comm, nullptr));
-    EXPECT_OK(ncclAllGather(nullptr, nullptr, 0, ncclFloat32, me.comm, nullptr));
+    EXPECT_OK(ncclAllReduce(nullptr, nullptr, 0, ncclFloat32, ncclSum, me.comm, usual_stream(me)));
+    EXPECT_OK(ncclBroadcast(nullptr, nullptr, 0, ncclFloat32, 1, me.comm, usual_stream(me)));
+    EXPECT_OK(ncclAllGather(nullptr, nullptr, 0, ncclFloat32, me.comm, usual_stream(me)));
     if (me.rank == 0) me.meet();
     check(me);
   });
@@ -197,9 +237,10 @@ TEST(Algorithms, GiveAllRanksTheSameBits) {
         for (const ncclRedOp_t op : {ncclSum, ncclAvg}) {
           Operation operation(me, {.count = 9001, .type = type, .op = op, .inputs = Inputs::inexact});
           ASSERT_OK(operation.issue());
-          Bytes first = operation.output();
-          ASSERT_OK(ncclBcast(first.data(), first.size(), ncclUint8, 0, me.comm, nullptr));
-          EXPECT_TRUE(operation.output() == first) << kElements[type].name << ", operator " << op;
+          const Bytes own = operation.output();
+          const Array first(me, own);
+          ASSERT_OK(finish(ncclBcast(first.data(), own.size(), ncclUint8, 0, me.comm, usual_stream(me)), me));
+          EXPECT_TRUE(own == first.read()) << kElements[type].name << ", operator " << op;
         }
       }
     });
@@ -244,10 +285,11 @@ TEST(Reductions, CoverEveryTypeAndOperator) {
 
 void expect_all_reduce(Rank& me, ncclDataType_t type, ncclRedOp_t op, double mine, double result) {
   for (const size_t count : {1, 50'001}) {
-    Bytes data = repeated(type, mine, count);
-    ASSERT_OK(ncclAllReduce(data.data(), data.data(), count, type, op, me.comm, nullptr));
-    EXPECT_TRUE(data == repeated(type, result, count))
-        << count << " " << kElements[type].name << ": the first is " << decode(type, data.data())
+    const Array data(me, repeated(type, mine, count));
+    ASSERT_OK(
+        finish(ncclAllReduce(data.data(), data.data(), count, type, op, me.comm, usual_stream(me)), me));
+    EXPECT_TRUE(data.read() == repeated(type, result, count))
+        << count << " " << kElements[type].name << ": the first is " << decode(type, data.read().data())
         << ", and all should be " << result;
   }
 }
@@ -303,16 +345,19 @@ TEST(Reductions, FoldInRankOrderWhenDeterministic) {
 TEST(Reductions, CopyAHostScalarButReadADeviceScalarLate) {
   run({}, [](Rank& me) {
     for (const ncclScalarResidence_t residence : {ncclScalarHostImmediate, ncclScalarDevice}) {
-      float scalar = 2;
+      float on_host = 2;
+      Array<float> on_device(me, {2});
+      float* scalar = residence == ncclScalarDevice ? on_device.data() : &on_host;
       ncclRedOp_t op = ncclSum;
-      ASSERT_OK(ncclRedOpCreatePreMulSum(&op, &scalar, ncclFloat32, residence, me.comm));
-      float value = 1;
+      ASSERT_OK(ncclRedOpCreatePreMulSum(&op, scalar, ncclFloat32, residence, me.comm));
+      const Array<float> value(me, {1});
       EXPECT_OK(ncclGroupStart());
-      EXPECT_OK(ncclAllReduce(&value, &value, 1, ncclFloat32, op, me.comm, nullptr));
+      EXPECT_OK(ncclAllReduce(value.data(), value.data(), 1, ncclFloat32, op, me.comm, usual_stream(me)));
       EXPECT_OK(ncclRedOpDestroy(op, me.comm));
-      scalar = 5;
-      EXPECT_OK(ncclGroupEnd());
-      EXPECT_EQ(value, residence == ncclScalarDevice ? 10 : 4);
+      on_host = 5;
+      on_device.write({5});
+      EXPECT_OK(finish(ncclGroupEnd(), me));
+      EXPECT_EQ(value.read()[0], residence == ncclScalarDevice ? 10 : 4);
     }
   });
 }
@@ -347,18 +392,22 @@ TEST(RegisteredMemory, CanBeFreedBetweenCallsOnSomeRanks) {
 TEST(RegisteredMemory, MayBeOrdinaryOrPartOfAnAllocation) {
   run({}, [](Rank& me) {
     constexpr size_t kCount = 100'000;
-    std::vector<int> ordinary(kCount);
+    const Array ordinary(me, std::vector<int>(kCount));
+    const Array input(me, std::vector(kCount, me.rank + 1));
     void* allocation = nullptr;
     ASSERT_OK(ncclMemAlloc(&allocation, 2 * kCount * sizeof(int)));
+    const auto sum = [&](const int* from, int* to) {
+      return finish(ncclAllReduce(from, to, kCount, ncclInt32, ncclSum, me.comm, usual_stream(me)), me);
+    };
     for (int* data : {ordinary.data(), static_cast<int*>(allocation) + 1001}) {
       for (const size_t registered : {kCount, kCount / 2, kCount}) {
         void* handle = nullptr;
         ASSERT_OK(ncclCommRegister(me.comm, data, registered * sizeof(int), &handle));
-        std::fill_n(data, kCount, me.rank + 1);
-        EXPECT_OK(ncclAllReduce(data, data, kCount, ncclInt32, ncclSum, me.comm, nullptr));
+        EXPECT_OK(sum(input.data(), data));
+        EXPECT_OK(sum(data, data));
         EXPECT_OK(ncclCommDeregister(me.comm, handle));
-        EXPECT_OK(ncclAllReduce(data, data, kCount, ncclInt32, ncclSum, me.comm, nullptr));
-        EXPECT_EQ(static_cast<size_t>(std::count(data, data + kCount, 6)), kCount);
+        EXPECT_OK(sum(data, ordinary.data()));
+        EXPECT_TRUE(ordinary.read() == std::vector(kCount, 12));
       }
     }
     EXPECT_OK(ncclCommDeregister(me.comm, nullptr));
@@ -367,13 +416,13 @@ TEST(RegisteredMemory, MayBeOrdinaryOrPartOfAnAllocation) {
 }
 
 // Ranks that share a processor read large messages straight from each other's memory, if they may.
-TEST(Confined, RanksShareOneProcessor) {
+TEST(OnHostConfined, RanksShareOneProcessor) {
   run({.ranks = 3, .prepare = [](int) { pin_to_one_processor(); }}, [](Rank& me) {
     check_every_collective(me, {5, kManyElements});
   });
 }
 
-TEST(Confined, RanksMayNotReadEachOthersMemory) {
+TEST(OnHostConfined, RanksMayNotReadEachOthersMemory) {
   for (const int forbidden_ranks : {1, 3}) {
     const auto prepare = [&](int rank) {
       pin_to_one_processor();
@@ -383,7 +432,7 @@ TEST(Confined, RanksMayNotReadEachOthersMemory) {
   }
 }
 
-TEST(Confined, RanksMayNotShareMemory) {
+TEST(OnHostConfined, RanksMayNotShareMemory) {
   for (const int forbidden_ranks : {1, 3}) {
     const auto prepare = [&](int rank) {
       if (rank < forbidden_ranks) forbid_system_call(SYS_memfd_create);
@@ -393,7 +442,7 @@ TEST(Confined, RanksMayNotShareMemory) {
 }
 
 // CMakeLists.txt also runs this one with a tiny and with a read-only /dev/shm.
-TEST(Confined, RanksNeedNoSharedMemoryFolder) {
+TEST(OnHostConfined, RanksNeedNoSharedMemoryFolder) {
   run({.ranks = 3}, [](Rank& me) {
     check_some_shapes(me);
     EXPECT_GT(link_memory_bytes(), 0U);

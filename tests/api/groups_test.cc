@@ -67,12 +67,11 @@ TEST(SendRecv, AShortOneWaitsBehindOneOnAStreamAndIsStillChecked) {
     const auto transfer = me.rank == 0 ? send_to : recv_from;
     const auto of = [&](size_t count) { return transfer(1 - me.rank, count, count, Memory::heap); };
     check(me, of(1));
-    weftStream_t stream = nullptr;
-    ASSERT_OK(weftStreamCreate(&stream));
     Operation first(me, of(kBulk));
-    EXPECT_OK(first.issue(stream));
+    const Stream stream;
+    EXPECT_OK(first.issue(stream.get()));
     check(me, of(2));
-    EXPECT_OK(weftStreamDestroy(stream));
+    EXPECT_OK(stream.wait(me));
     first.verify();
 
     Operation unequal(me, of(3 + me.rank));
@@ -101,8 +100,8 @@ TEST(SendRecv, CarryEveryType) {
 
 TEST(SendRecv, OfNothingNeedNoBuffer) {
   run({}, [](Rank& me) {
-    EXPECT_OK(me.rank == 0 ? ncclSend(nullptr, 0, ncclFloat32, 1, me.comm, nullptr)
-                           : ncclRecv(nullptr, 0, ncclFloat32, 0, me.comm, nullptr));
+    EXPECT_OK(me.rank == 0 ? ncclSend(nullptr, 0, ncclFloat32, 1, me.comm, usual_stream(me))
+                           : ncclRecv(nullptr, 0, ncclFloat32, 0, me.comm, usual_stream(me)));
     check(me, me.rank == 0 ? send_to(1, 9) : recv_from(0, 9));
   });
 }
@@ -243,18 +242,20 @@ TEST(Groups, AFailedCallDiscardsTheWholeGroup) {
   });
 }
 
-void drive_from_one_thread(const std::vector<ncclComm_t>& comms) {
+void drive_from_one_thread(const std::vector<ncclComm_t>& comms,
+                           const std::vector<size_t>& counts = {0, 1, 4099, 150'001}) {
   const int ranks = static_cast<int>(comms.size());
   std::vector<Member> members;
   for (ncclComm_t comm : comms) {
     Member member{comm, -1, -1};
     ASSERT_OK(ncclCommUserRank(comm, &member.rank));
     ASSERT_OK(ncclCommCount(comm, &member.size));
+    ASSERT_OK(ncclCommCuDevice(comm, &member.device));
     ASSERT_EQ(member.rank, static_cast<int>(members.size()));
     ASSERT_EQ(member.size, ranks);
     members.push_back(member);
   }
-  for (const size_t count : {0, 1, 4099, 150'001}) {
+  for (const size_t count : counts) {
     for (const Memory memory : {Memory::heap, Memory::registered}) {
       for (const Call& call : every_collective(ranks, count, memory)) {
         std::vector<MemberCall> calls;
@@ -278,11 +279,23 @@ TEST(OneThread, DrivesTheRanksOfInitAll) {
     launch({.ranks = 1, .route = route}, [](Rank&) {
       for (const int ranks : {1, 2, 5}) {
         std::vector<ncclComm_t> comms(ranks);
-        ASSERT_OK(ncclCommInitAll(comms.data(), ranks, nullptr));
+        std::vector<int> devices(ranks);
+        for (int rank = 0; rank < ranks; ++rank) devices[rank] = device_of_rank(rank);
+        const bool has_one_each = !on_gpu() || devices.back() == ranks - 1;
+        ASSERT_OK(ncclCommInitAll(comms.data(), ranks, has_one_each ? nullptr : devices.data()));
         drive_from_one_thread(comms);
       }
     });
   }
+}
+
+TEST(Briefly, OneThreadDrivesRanksOnTheSameDeviceAndOnOthers) {
+  run_alone([] {
+    const std::array devices{device_of_rank(0), device_of_rank(1), device_of_rank(0)};
+    std::vector<ncclComm_t> comms(devices.size());
+    ASSERT_OK(ncclCommInitAll(comms.data(), devices.size(), on_gpu() ? devices.data() : nullptr));
+    drive_from_one_thread(comms, {4099});
+  });
 }
 
 TEST(OneThread, DrivesRanksInitialisedInAGroup) {

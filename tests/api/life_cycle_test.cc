@@ -52,7 +52,7 @@ TEST(Communicators, AnswerQueries) {
     EXPECT_OK(ncclCommUserRank(me.comm, &answer));
     EXPECT_EQ(answer, me.rank);
     EXPECT_OK(ncclCommCuDevice(me.comm, &answer));
-    EXPECT_EQ(answer, -1);
+    EXPECT_EQ(answer, device_of_rank(me.rank));
     ncclResult_t state = ncclInternalError;
     EXPECT_OK(ncclCommGetAsyncError(me.comm, &state));
     EXPECT_EQ(state, ncclSuccess);
@@ -193,10 +193,9 @@ void use_once(Rank& me, ncclResult_t (*end)(ncclComm_t)) {
   me.comm = me.connect().comm;
   check(me, {.count = 50'000});
   check(me, {.kind = Kind::all_to_all, .count = 50'000, .memory = Memory::registered});
-  weftStream_t stream = nullptr;
-  EXPECT_OK(weftStreamCreate(&stream));
-  EXPECT_OK(weftBarrier(me.comm, stream));
-  EXPECT_OK(weftStreamDestroy(stream));
+  const Stream stream;
+  EXPECT_OK(weftBarrier(me.comm, stream.get()));
+  EXPECT_OK(stream.wait(me));
   me.meet();
   EXPECT_OK(end(me.comm));
 }
@@ -236,7 +235,7 @@ TEST(Resources, OfFreedMemoryReturnWhileTheCommunicatorLives) {
   });
 }
 
-TEST(LinkMemory, AppearsOnFirstUseAndDoesNotGrowWithMessages) {
+TEST(OnHostLinkMemory, AppearsOnFirstUseAndDoesNotGrowWithMessages) {
   run({.ranks = 3}, [](Rank& me) {
     EXPECT_EQ(link_memory_bytes(), 0U);
     me.meet();
@@ -261,7 +260,7 @@ TEST(LinkMemory, AppearsOnFirstUseAndDoesNotGrowWithMessages) {
   });
 }
 
-TEST(LargeFootprint, AOneRankCommunicatorHoldsUnderOneMebibyte) {
+TEST(OnHostLargeFootprint, AOneRankCommunicatorHoldsUnderOneMebibyte) {
   run({.ranks = 1}, [](Rank& me) {
     std::array<Member, 16> members;
     const size_t before = resident_bytes();
@@ -274,7 +273,7 @@ TEST(LargeFootprint, AOneRankCommunicatorHoldsUnderOneMebibyte) {
   });
 }
 
-TEST(LargeFootprint, DoesNotGrowOverManyCommunicators) {
+TEST(OnHostLargeFootprint, DoesNotGrowOverManyCommunicators) {
   for (const Route route : {Route::shared_memory, Route::sockets}) {
     launch({.route = route, .prepare = [](int) { mallopt(M_ARENA_MAX, 1); }}, [](Rank& me) {
       constexpr size_t kCycles = 40;
@@ -289,7 +288,7 @@ TEST(LargeFootprint, DoesNotGrowOverManyCommunicators) {
   }
 }
 
-TEST(LargeFootprint, WaitingAndIdleRanksUseLittleProcessorTime) {
+TEST(OnHostLargeFootprint, WaitingAndIdleRanksUseLittleProcessorTime) {
   for (const Route route : {Route::shared_memory, Route::sockets}) {
     run({.route = route}, [](Rank& me) {
       check(me);

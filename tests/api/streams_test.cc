@@ -1,4 +1,4 @@
-// Work in the background: host streams and non-blocking communicators. Also the barrier.
+// Work in the background: streams and non-blocking communicators. Also the barrier.
 #include <gtest/gtest.h>
 #include <weft.h>
 
@@ -18,20 +18,18 @@ using namespace std::chrono_literals;
 // Long enough for work that wrongly goes ahead to show. A right library passes with any value.
 constexpr auto kWhile = 50ms;
 
-class Stream {
+// What only a host stream can do.
+class HostStream : public Stream {
  public:
-  Stream() { EXPECT_OK(weftStreamCreate(&stream_)); }
-  Stream(const Stream&) = delete;
-  ~Stream() { EXPECT_OK(weftStreamDestroy(stream_)); }
+  ~HostStream() { EXPECT_OK(wait()); }  // The callbacks go first.
 
-  weftStream_t get() const { return stream_; }
-  ncclResult_t wait(int64_t timeout_ms = -1) const { return weftStreamSynchronize(stream_, timeout_ms); }
+  weftStream_t get() const { return static_cast<weftStream_t>(Stream::get()); }
 
   void then(std::function<void(ncclResult_t)> callback) {
     const auto call = [](ncclResult_t result, void* function) {
       (*static_cast<decltype(callback)*>(function))(result);
     };
-    EXPECT_OK(weftStreamAddCallback(stream_, call, &callbacks_.emplace_back(std::move(callback))));
+    EXPECT_OK(weftStreamAddCallback(get(), call, &callbacks_.emplace_back(std::move(callback))));
   }
 
   // Work queued after this does not start before release().
@@ -41,13 +39,17 @@ class Stream {
   void release() { released_ = true; }
 
  private:
-  weftStream_t stream_ = nullptr;
   std::list<std::function<void(ncclResult_t)>> callbacks_;
   std::atomic<bool> released_ = false;
 };
 
-ncclResult_t sum_in_place(int& value, const Member& member, const Stream& stream) {
-  return ncclAllReduce(&value, &value, 1, ncclInt32, ncclSum, member.comm, stream.get());
+ncclResult_t sum_in_place(int* value, const Member& member, const Stream& stream) {
+  return ncclAllReduce(value, value, 1, ncclInt32, ncclSum, member.comm, stream.get());
+}
+
+// On a GPU, a link's first use waits for the peer also on a stream.
+void link_up(const Member& member) {
+  if (on_gpu()) check(member, {.kind = Kind::all_to_all});
 }
 
 TEST(Streams, RunEveryCollective) {
@@ -60,16 +62,16 @@ TEST(Streams, RunEveryCollective) {
           EXPECT_OK(operations.emplace_back(me, call).issue(stream.get())) << call;
         }
       }
-      ASSERT_OK(stream.wait());
+      ASSERT_OK(stream.wait(me));
       for (const Operation& operation : operations) operation.verify();
     });
   }
 }
 
-TEST(Streams, RunCallsAndCallbacksInOrderOnTheirOwnThread) {
+TEST(OnHostStreams, RunCallsAndCallbacksInOrderOnTheirOwnThread) {
   for (const int ranks : {1, 2}) {
     run({.ranks = ranks}, [](Rank& me) {
-      Stream stream;
+      HostStream stream;
       const std::thread::id caller = std::this_thread::get_id();
       int value = 0;
       int expected = 0;
@@ -80,7 +82,7 @@ TEST(Streams, RunCallsAndCallbacksInOrderOnTheirOwnThread) {
           EXPECT_NE(std::this_thread::get_id(), caller);
           ++value;
         });
-        EXPECT_OK(sum_in_place(value, me, stream));
+        EXPECT_OK(sum_in_place(&value, me, stream));
         expected = (expected + 1) * me.size;
       }
       stream.release();
@@ -94,6 +96,7 @@ TEST(Streams, ATimedWaitLeavesTheWorkRunning) {
   run({}, [](Rank& me) {
     const Stream stream;
     Operation operation(me, {});
+    link_up(me);
     EXPECT_OK(stream.wait(0));
     if (me.rank == 1) me.meet();
     EXPECT_OK(operation.issue(stream.get()));
@@ -107,9 +110,9 @@ TEST(Streams, ATimedWaitLeavesTheWorkRunning) {
   });
 }
 
-TEST(Streams, CopyTheTablesOfAlltoAllvAtTheCall) {
+TEST(OnHostStreams, CopyTheTablesOfAlltoAllvAtTheCall) {
   run({}, [](Rank& me) {
-    Stream stream;
+    HostStream stream;
     const std::array<int, 2> sent{10 * me.rank, 10 * me.rank + 1};
     std::array<int, 2> received{};
     std::array<size_t, 2> counts{1, 1};
@@ -124,13 +127,13 @@ TEST(Streams, CopyTheTablesOfAlltoAllvAtTheCall) {
   });
 }
 
-TEST(Streams, KeepACommunicatorsCollectivesInIssueOrder) {
+TEST(OnHostStreams, KeepACommunicatorsCollectivesInIssueOrder) {
   run({}, [](Rank& me) {
     Operation first(me, {.seed = 1});
     Operation second(me, {.seed = 2});
     Operation third(me, {.seed = 3});
-    Stream held;
-    const Stream unheld;
+    HostStream held;
+    const HostStream unheld;
     held.hold();
     EXPECT_OK(first.issue(me.rank == 0 ? held.get() : nullptr));
     EXPECT_OK(second.issue(me.rank == 0 ? unheld.get() : nullptr));
@@ -150,18 +153,20 @@ TEST(Streams, OfDifferentCommunicatorsDoNotWaitForEachOther) {
   run({}, [](Rank& me) {
     const std::array<Member, 2> members{me, me.connect()};
     const std::array<Stream, 2> streams;
-    std::array<int, 2> values{1, 10};
-    for (const int i : {me.rank, 1 - me.rank}) EXPECT_OK(sum_in_place(values[i], members[i], streams[i]));
-    for (const Stream& stream : streams) EXPECT_OK(stream.wait());
-    EXPECT_EQ(values, (std::array{2, 20}));
+    const Array<int> values(me, {1, 10});
+    for (const Member& member : members) link_up(member);
+    for (const int i : {me.rank, 1 - me.rank})
+      EXPECT_OK(sum_in_place(values.data() + i, members[i], streams[i]));
+    for (const int i : {0, 1}) EXPECT_OK(streams[i].wait(members[i]));
+    EXPECT_EQ(values.read(), (std::vector{2, 20}));
     EXPECT_OK(ncclCommDestroy(members[1].comm));
   });
 }
 
-TEST(Streams, AGroupOverSeveralIsOrderedOnEach) {
+TEST(OnHostStreams, AGroupOverSeveralIsOrderedOnEach) {
   run({}, [](Rank& me) {
     const int peer = 1 - me.rank;
-    std::array<Stream, 2> streams;
+    std::array<HostStream, 2> streams;
     std::vector<int> sent(500'000);
     std::vector<int> received(sent.size());
     int last_seen = -1;
@@ -174,7 +179,7 @@ TEST(Streams, AGroupOverSeveralIsOrderedOnEach) {
     streams[1].then([&](ncclResult_t) { last_seen = received.back(); });
     std::this_thread::sleep_for(kWhile);
     streams[0].release();
-    for (const Stream& stream : streams) EXPECT_OK(stream.wait());
+    for (const HostStream& stream : streams) EXPECT_OK(stream.wait());
     EXPECT_EQ(last_seen, 7 + peer);
     EXPECT_TRUE(received == std::vector<int>(received.size(), 7 + peer));
   });
@@ -198,22 +203,22 @@ TEST(Streams, AreDrainedByTheirDestroyAndByTheCommunicatorsEnd) {
     me.destroy();
 
     me.comm = me.connect().comm;
-    int value = 1;
+    const Array<int> value(me, {1});
     if (me.rank == 1) std::this_thread::sleep_for(kWhile);
-    EXPECT_OK(sum_in_place(value, me, stream));
+    EXPECT_OK(sum_in_place(value.data(), me, stream));
     me.destroy();
-    EXPECT_EQ(value, 2);
+    EXPECT_EQ(value.read()[0], 2);
     EXPECT_OK(stream.wait());
   });
 }
 
-TEST(Streams, ReportAnErrorOnceToACallbackAndToAWait) {
+TEST(OnHostStreams, ReportAnErrorOnceToACallbackAndToAWait) {
   run({.killed = {1}}, [](Rank& me) {
-    Stream stream;
+    HostStream stream;
     int value = 1;
     std::vector<ncclResult_t> seen;
     if (me.rank == 0) {
-      EXPECT_OK(sum_in_place(value, me, stream));
+      EXPECT_OK(sum_in_place(&value, me, stream));
       for (int i = 0; i < 2; ++i) stream.then([&](ncclResult_t result) { seen.push_back(result); });
     }
     me.meet();
@@ -227,23 +232,26 @@ TEST(Streams, ReportAnErrorOnceToACallbackAndToAWait) {
 
 TEST(Streams, AbortEndsRunningAndQueuedWork) {
   run({}, [](Rank& me) {
+    link_up(me);
+    me.meet();
     if (me.rank == 0) {
+      const Array<int> value(me, {1});
       const Stream stream;
-      int value = 1;
-      for (int i = 0; i < 3; ++i) EXPECT_OK(sum_in_place(value, me, stream));
+      for (int i = 0; i < 3; ++i) EXPECT_OK(sum_in_place(value.data(), me, stream));
       EXPECT_EQ(stream.wait(30), ncclTimeout);
+      const Member aborted = me;
       me.abort();
-      EXPECT_TRUE(failed(stream.wait()));
+      EXPECT_TRUE(failed(stream.wait(aborted)));
     }
     me.meet();
     me.abort();
   });
 }
 
-TEST(Streams, ThatAreUnknownOrDestroyedAreRefused) {
+TEST(OnHostStreams, ThatAreUnknownOrDestroyedAreRefused) {
   run({}, [](Rank& me) {
-    weftStream_t destroyed = Stream().get();
-    const Stream successor;
+    weftStream_t destroyed = HostStream().get();
+    const HostStream successor;
     int not_a_stream = 0;
     for (weftStream_t stream : {destroyed, reinterpret_cast<weftStream_t>(&not_a_stream)}) {
       EXPECT_ERROR(Operation(me, {}).issue(stream), ncclInvalidArgument, "stream");
@@ -265,6 +273,7 @@ TEST(Barrier, HoldsEveryRankUntilTheLastArrives) {
   for (const Route route : kRoutes) {
     run({.ranks = 5, .route = route}, [](Rank& me) {
       const Stream stream;
+      link_up(me);
       for (int last = 0; last < me.size; ++last) {
         if (me.rank == last) me.meet();
         EXPECT_OK(weftBarrier(me.comm, stream.get()));
@@ -272,12 +281,12 @@ TEST(Barrier, HoldsEveryRankUntilTheLastArrives) {
           EXPECT_EQ(stream.wait(20), ncclTimeout);
           me.meet();
         }
-        EXPECT_OK(stream.wait());
-        EXPECT_OK(weftBarrier(me.comm, nullptr));
+        EXPECT_OK(stream.wait(me));
+        EXPECT_OK(finish(weftBarrier(me.comm, usual_stream(me)), me));
       }
     });
   }
-  run({.ranks = 1}, [](Rank& me) { EXPECT_OK(weftBarrier(me.comm, nullptr)); });
+  run({.ranks = 1}, [](Rank& me) { EXPECT_OK(finish(weftBarrier(me.comm, usual_stream(me)), me)); });
 }
 
 ncclResult_t start_init(Rank& me, const ncclUniqueId& id, int blocking = 0) {
@@ -307,7 +316,11 @@ TEST(NonBlocking, InitAndCallsReturnBeforeThePeerArrives) {
       expect_not_to_block(me, [&] { return alone.issue(); });
       alone.verify();
       Operation grouped(me, {.seed = 2});
-      expect_not_to_block(me, [&] { return issue_group({&grouped}); });
+      if (on_gpu()) {  // With its links made, a call only enqueues.
+        EXPECT_OK(issue_group({&grouped}));
+      } else {
+        expect_not_to_block(me, [&] { return issue_group({&grouped}); });
+      }
       grouped.verify();
 
       for (Call call : every_collective(me.size, 100'003)) {

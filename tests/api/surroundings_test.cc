@@ -6,6 +6,7 @@
 #include <weft.h>
 
 #include <atomic>
+#include <filesystem>
 #include <thread>
 
 #include "support/driver.h"
@@ -17,10 +18,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
+const char* awkward_net() {
+  static const auto path = std::filesystem::read_symlink("/proc/self/exe").replace_filename(AWKWARD_NET);
+  return path.c_str();
+}
+
 TEST(OtherNetPlugin, MayDeferRequestsBlockInAcceptAndOmitSizes) {
   run({.ranks = 3,
        .route = Route::sockets,
-       .settings = {{"NCCL_NET_PLUGIN", AWKWARD_NET}, {"NCCL_NET", "awkward"}}},
+       .settings = {{"NCCL_NET_PLUGIN", awkward_net()}, {"NCCL_NET", "awkward"}}},
       [](Rank& me) {
         check_every_collective(me, {1, 300'000});
       });
@@ -28,7 +34,7 @@ TEST(OtherNetPlugin, MayDeferRequestsBlockInAcceptAndOmitSizes) {
 
 TEST(OtherNetPlugin, ThatNeverClosesIsNamedAndLeftBehind) {
   run({.route = Route::sockets,
-       .settings = {{"NCCL_NET_PLUGIN", AWKWARD_NET}, {"AWKWARD_NEVER_CLOSES", "1"}}},
+       .settings = {{"NCCL_NET_PLUGIN", awkward_net()}, {"AWKWARD_NEVER_CLOSES", "1"}}},
       [](Rank& me) {
         check(me);
         testing::internal::CaptureStderr();
@@ -39,7 +45,7 @@ TEST(OtherNetPlugin, ThatNeverClosesIsNamedAndLeftBehind) {
 
 TEST(OtherNetPlugin, ThatOneRankLacksFailsInitOnAll) {
   launch({.ranks = 3,
-          .prepare = [](int rank) { setenv("NCCL_NET_PLUGIN", rank == 1 ? "absent" : AWKWARD_NET, 1); }},
+          .prepare = [](int rank) { setenv("NCCL_NET_PLUGIN", rank == 1 ? "absent" : awkward_net(), 1); }},
          [](Rank& me) {
            EXPECT_ERROR(ncclCommInitRank(&me.comm, me.size, me.share_id(), me.rank), ncclInvalidUsage,
                         "rank 1", "absent");
@@ -88,7 +94,7 @@ TEST(StrayCallers, AtTheRendezvousDoNotKeepRanksOut) {
   });
 }
 
-TEST(ExitingRank, CanStillUseTheLibraryInItsExitHandlers) {
+TEST(OnHostExitingRank, CanStillUseTheLibraryInItsExitHandlers) {
   launch({}, [](Rank& me) {
     static Member member;
     static const auto use = [] {
@@ -122,20 +128,18 @@ TEST(FirstUse, ByRanksThatLeaveAtOnceLosesNothing) {
 
 TEST(Disagreement, IsFoundBehindALongQueueOfCalls) {
   run({}, [](Rank& me) {
-    weftStream_t stream = nullptr;
-    ASSERT_OK(weftStreamCreate(&stream));
-    char value = 0;
+    const Array<char> value(me, {0});
+    const Stream stream;
     ncclGroupStart();
     for (int i = 0; i < (me.rank == 0 ? 100 : 1); ++i)
-      ncclBcast(&value, 1, ncclChar, 1 - me.rank, me.comm, stream);
-    ASSERT_OK(ncclGroupEnd());
-    EXPECT_ERROR(weftStreamSynchronize(stream, 20'000), ncclInvalidUsage, "root");
+      ncclBcast(value.data(), 1, ncclChar, 1 - me.rank, me.comm, stream.get());
+    const ncclResult_t issued = ncclGroupEnd();
+    EXPECT_ERROR(issued == ncclSuccess ? stream.wait(me) : issued, ncclInvalidUsage, "root");
     me.abort();
-    EXPECT_OK(weftStreamDestroy(stream));
   });
 }
 
-TEST(Abort, EndsAGroupThatWaitsForABusyStream) {
+TEST(OnHostAbort, EndsAGroupThatWaitsForABusyStream) {
   run({.ranks = 1}, [](Rank& me) {
     std::atomic_flag released;
     weftStream_t stream = nullptr;

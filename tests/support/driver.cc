@@ -9,8 +9,6 @@
 namespace weft::test {
 namespace {
 
-Stretch blank(size_t offset, size_t bytes) { return {offset, bytes, Bytes(4096, Buffer::kBlank)}; }
-
 bool has_two_forms(Kind kind) {
   using enum Kind;
   return kind != bcast && kind != all_to_all && kind != all_to_all_v && kind != send && kind != recv;
@@ -50,11 +48,10 @@ Operation::Operation(const Member& member, const Call& call) : member_(member), 
   call_.in_place = has_two_forms(call.kind) ? call.in_place : call.kind == Kind::bcast;
   lay_out();
   if (call_.in_place) {
-    send_.buffer = recv_.buffer =
-        &first_.emplace(member.comm, call.memory, std::max(send_.bytes, recv_.bytes));
+    send_.buffer = recv_.buffer = &first_.emplace(member, call.memory, std::max(send_.bytes, recv_.bytes));
   } else {
-    send_.buffer = &first_.emplace(member.comm, call.memory, send_.bytes);
-    recv_.buffer = &second_.emplace(member.comm, call.memory, recv_.bytes);
+    send_.buffer = &first_.emplace(member, call.memory, send_.bytes);
+    recv_.buffer = &second_.emplace(member, call.memory, recv_.bytes);
   }
   fill();
 }
@@ -81,13 +78,13 @@ void Operation::lay_out() {
   for (int i = 0; i < send_blocks; ++i) {
     const int number = kind == send ? call_.root : i;
     send_.stretches.push_back(send_.used ? Stretch{i * block, block, input_period(call_, ranks, rank, number)}
-                                         : blank(i * block, send_.bytes / send_blocks));
+                                         : Buffer::blank(i * block, send_.bytes / send_blocks));
   }
   for (int i = 0; i < recv_blocks; ++i) {
     const int sender = from_root || kind == recv ? call_.root : i;
     const int number = sends_a_block_to_each(kind) || kind == recv ? rank : 0;
     if (!recv_.used) {
-      recv_.stretches.push_back(blank(i * block, recv_.bytes / recv_blocks));
+      recv_.stretches.push_back(Buffer::blank(i * block, recv_.bytes / recv_blocks));
     } else if (reduces(kind)) {
       recv_.stretches.push_back({0, block, reduced_period(call_, ranks, number)});
     } else {
@@ -104,7 +101,7 @@ void Operation::lay_out_uneven() {
   const size_t width = kElements[call_.type].bytes;
   const auto append = [&](Side& side, size_t count, Bytes period) {
     const size_t offset = side.bytes + kGap * width;
-    side.stretches.push_back(blank(side.bytes, kGap * width));
+    side.stretches.push_back(Buffer::blank(side.bytes, kGap * width));
     side.stretches.push_back({offset, count * width, std::move(period)});
     side.bytes = offset + count * width;
     return offset / width;
@@ -142,6 +139,10 @@ void* Operation::address(const Side& side) const {
 }
 
 ncclResult_t Operation::issue(void* stream) {
+  return stream != nullptr ? enqueue(stream) : finish(enqueue(usual_stream(member_)), member_);
+}
+
+ncclResult_t Operation::enqueue(void* stream) {
   if (call_.op != kPreMulSum || !reduces(call_.kind)) return issue_with(call_.op, stream);
   Bytes factor = repeated(call_.type, factor_of(member_.rank), 1);
   ncclRedOp_t op = ncclSum;
@@ -200,6 +201,7 @@ void Operation::verify(const Side& side, const Stretch& stretch, const char* nam
 }
 
 void Operation::verify() const {
+  drain(member_);
   // In place, where the two sides overlap, the receive side decides if this rank uses it.
   const auto covered = [&](const Stretch& stretch, const Side& other) {
     return call_.in_place && stretch.offset >= other.offset && stretch.offset < other.offset + other.bytes;
@@ -213,7 +215,10 @@ void Operation::verify() const {
   EXPECT_TRUE(send_.buffer->guards_intact() && recv_.buffer->guards_intact()) << call_;
 }
 
-Bytes Operation::output() const { return recv_.buffer->read(recv_.offset, recv_.bytes); }
+Bytes Operation::output() const {
+  drain(member_);
+  return recv_.buffer->read(recv_.offset, recv_.bytes);
+}
 
 void check(const Member& member, const Call& call) {
   Operation operation(member, call);
@@ -253,7 +258,11 @@ void check_every_collective(const Member& member, const std::vector<size_t>& cou
 ncclResult_t issue_group(const std::vector<Operation*>& operations, void* stream) {
   EXPECT_OK(ncclGroupStart());
   for (Operation* operation : operations) EXPECT_OK(operation->issue(stream));
-  return ncclGroupEnd();
+  ncclResult_t result = ncclGroupEnd();
+  for (const Operation* operation : operations) {
+    if (stream == nullptr) result = finish(result, operation->member());
+  }
+  return result;
 }
 
 void check_group(const std::vector<MemberCall>& calls) {

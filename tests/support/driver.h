@@ -11,6 +11,7 @@
 
 #include "support/buffer.h"
 #include "support/ranks.h"
+#include "support/stream.h"
 
 namespace weft::test {
 
@@ -65,6 +66,7 @@ class Operation {
  public:
   Operation(const Member& member, const Call& call);
 
+  // Without a stream the call has ended on return, unless it is in a group or in progress.
   ncclResult_t issue(void* stream = nullptr);
   void verify() const;
 
@@ -73,6 +75,8 @@ class Operation {
 
   // The whole receive buffer.
   Bytes output() const;
+
+  const Member& member() const { return member_; }
 
  private:
   // One of the call's two buffer arguments. In place, both lie in one Buffer.
@@ -88,6 +92,7 @@ class Operation {
   void lay_out_uneven();
   void fill();
   void* address(const Side& side) const;
+  ncclResult_t enqueue(void* stream);
   ncclResult_t issue_with(ncclRedOp_t op, void* stream);
   void verify(const Side& side, const Stretch& stretch, const char* name) const;
 
@@ -98,7 +103,7 @@ class Operation {
   std::optional<Buffer> first_, second_;
 };
 
-// Makes the call on the null stream and verifies it.
+// Makes the call and verifies it.
 void check(const Member& member, const Call& call = {});
 
 // Every collective, in place and not, with types, operators and roots drawn from the seed. A buffer with a
@@ -111,7 +116,7 @@ void check_every_collective(const Member& member, const std::vector<size_t>& cou
 // Issues the operations as one group, and returns the result of its end.
 ncclResult_t issue_group(const std::vector<Operation*>& operations, void* stream = nullptr);
 
-// Makes the calls as one group on the null stream and verifies them.
+// Makes the calls as one group and verifies them.
 struct MemberCall {
   Member member;
   Call call;

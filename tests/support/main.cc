@@ -18,6 +18,15 @@ void forget_the_callers_settings() {
   for (const std::string& name : names) unsetenv(name.c_str());
 }
 
+// A suite that is about one kind of device only says so at the start of its name.
+void leave_out_other_devices() {
+  const char* device = std::getenv("TEST_DEVICE");
+  const bool on_host = device == nullptr || device == std::string("host");
+  const std::string filter = GTEST_FLAG_GET(filter);
+  GTEST_FLAG_SET(filter,
+                 filter + (filter.find('-') == filter.npos ? "-" : ":") + (on_host ? "OnGpu*" : "OnHost*"));
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -27,5 +36,6 @@ int main(int argc, char** argv) {
   setenv("NCCL_SOCKET_IFNAME", "lo", 1);
   setenv("RC_PARAMS", "seed=1", 0);
   testing::InitGoogleMock(&argc, argv);
+  leave_out_other_devices();
   return RUN_ALL_TESTS();
 }

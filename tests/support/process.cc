@@ -18,6 +18,8 @@
 #include <thread>
 #include <vector>
 
+#include "support/device.h"
+
 namespace weft::test {
 namespace {
 
@@ -53,17 +55,19 @@ std::vector<Mapping> mappings() {
 Resources Resources::held() {
   Resources now{.descriptors = entries_in("/proc/self/fd"), .threads = entries_in("/proc/self/task")};
   for (const Mapping& mapping : mappings()) now.shared_mappings += mapping.shared ? 1 : 0;
+  now.gpu_objects = test::gpu_objects();
   return now;
 }
 
 bool Resources::within(const Resources& limit) const {
   return descriptors <= limit.descriptors && threads <= limit.threads &&
-         shared_mappings <= limit.shared_mappings;
+         shared_mappings <= limit.shared_mappings && gpu_objects <= limit.gpu_objects;
 }
 
 std::ostream& operator<<(std::ostream& out, const Resources& resources) {
-  return out << resources.descriptors << " descriptors, " << resources.threads << " threads and "
-             << resources.shared_mappings << " shared mappings";
+  return out << resources.descriptors << " descriptors, " << resources.threads << " threads, "
+             << resources.shared_mappings << " shared mappings and " << resources.gpu_objects
+             << " GPU objects";
 }
 
 size_t mapping_count() { return mappings().size(); }

@@ -13,6 +13,7 @@ struct Resources {
   size_t descriptors = 0;
   size_t threads = 0;
   size_t shared_mappings = 0;  // Private ones come and go with the allocator and the sanitizers.
+  size_t gpu_objects = 0;
 
   static Resources held();
   bool within(const Resources& limit) const;

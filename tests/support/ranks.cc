@@ -49,6 +49,8 @@ using Clock = std::chrono::steady_clock;
 // After one rank has failed, the others have this long to say what they saw.
 constexpr auto kGrace = 5s;
 
+Hosting own_hosting = Hosting::processes;
+
 class FailureForwarder : public testing::EmptyTestEventListener {
  public:
   explicit FailureForwarder(Board& board) : board_(board) {}
@@ -77,6 +79,8 @@ std::string describe(const Job& job) {
 }
 
 void apply_settings(const Job& job, int rank) {
+  own_hosting = job.hosting;
+  use_device(job.device);
   if (job.route == Route::sockets) {
     setenv("NCCL_SHM_DISABLE", "1", 1);
     setenv("NCCL_P2P_DISABLE", "1", 1);
@@ -88,6 +92,7 @@ void apply_settings(const Job& job, int rank) {
 
 void be_rank(const Job& job, Board& board, int number, const Body& body) {
   SCOPED_TRACE(testing::Message() << "rank " << number);
+  set_device(device_of_rank(number));
   Rank rank(board, number, job.ranks);
   body(rank);
   board.meetings[number] = Board::kEnded;
@@ -212,6 +217,8 @@ void run(const Job& job, const Body& body) {
     me.destroy();
   });
 }
+
+bool ranks_are_threads() { return own_hosting == Hosting::threads; }
 
 void run_alone(const std::function<void()>& body) {
   launch({.ranks = 1}, [&](Rank&) { body(); });

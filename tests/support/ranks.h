@@ -9,10 +9,12 @@
 #include <functional>
 #include <vector>
 
+#include "support/device.h"
+
 namespace weft::test {
 
 enum class Route {
-  shared_memory,
+  shared_memory,  // Between GPUs, their own memory.
   sockets,
   mixed,  // Even and odd ranks count as two machines. For ranks that are processes.
 };
@@ -29,6 +31,7 @@ struct Job {
   int ranks = 2;
   Route route = Route::shared_memory;
   Hosting hosting = Hosting::processes;
+  Device device = device_in_use();
   std::vector<Setting> settings;
   std::function<void(int rank)> prepare;  // Runs first in each process, with the lowest rank that it holds.
   std::vector<int> killed;                // The processes that must end by SIGKILL.
@@ -40,6 +43,7 @@ struct Member {
   ncclComm_t comm = nullptr;
   int rank = 0;
   int size = 1;
+  int device = current_device();
 };
 
 struct Board;
@@ -78,6 +82,9 @@ void launch(const Job& job, const Body& body);
 
 // The same with a communicator in Rank::comm, which is destroyed afterwards unless the body has ended it.
 void run(const Job& job, const Body& body);
+
+// In a rank, whether the job has Hosting::threads.
+bool ranks_are_threads();
 
 // Runs `body` in one child process.
 void run_alone(const std::function<void()>& body);

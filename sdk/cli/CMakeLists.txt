@@ -14,9 +14,9 @@ weft_compile_as_one(weft_check)
 add_executable(weft_cli
   main.cc config.cc info.cc new.cc
   bench/bench.cc bench/collective.cc bench/measure.cc bench/membership.cc bench/pattern.cc bench/plan.cc
-  bench/report.cc
+  bench/report.cc bench/workspace.cc
   run/binding.cc run/descendants.cc run/launch.cc run/supervisor.cc)
-target_link_libraries(weft_cli PRIVATE weft weft_base weft_check weft_kernels weft_plugin
+target_link_libraries(weft_cli PRIVATE weft weft_base weft_check weft_gpu_device weft_kernels weft_plugin
                                        CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::hwloc PkgConfig::sodium)
 set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
                                           INSTALL_RPATH $ORIGIN/../lib)

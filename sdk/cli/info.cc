@@ -1,8 +1,10 @@
 #include "info.h"
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include "base/machine.h"
+#include "gpu/device.h"
 #include "host/kernels/fold.h"
 #include "output.h"
 #include "plugin/env.h"
@@ -28,6 +30,22 @@ void print_findings(const char* title, const std::vector<plugin::Finding>& findi
   }
 }
 
+void print_gpus(params::DeviceKind kind) {
+  print_line("GPUs through {}:", params::kDeviceWords[static_cast<size_t>(kind)]);
+  try {
+    const gpu::Device first = gpu::Device::open(kind, 0);
+    if (Dl_info module{}; dladdr(&first.module(), &module) != 0) print_line("  {}", module.dli_fname);
+    for (int number = 0; number < first.count(); ++number) {
+      gpu::DeviceInfo info{};
+      gpu::Device::open(kind, number).call("ask for a description", &gpu::Module::describe, &info);
+      print_line("    {}: {} ({}), {} multiprocessors, {:.1f} GiB, at {}", number, info.name,
+                 info.architecture, info.multiprocessors, info.memory_bytes / 0x1p30, info.bus_id);
+    }
+  } catch (const Error& error) {
+    print_line("  none: {}", error.what());
+  }
+}
+
 }  // namespace
 
 void print_info() {
@@ -36,7 +54,8 @@ void print_info() {
   print_line("Version:          {} (NCCL API {}.{}.{})", WEFT_VERSION, NCCL_MAJOR, NCCL_MINOR, NCCL_PATCH);
   print_line("Processor target: {}", host::kernel_target());
   print_line("Usable cores:     {}", usable_cores(this_placement()));
-  print_line("Devices:          host (this build has no GPU module)");
+  print_line("Devices:          host, and the GPUs below");
+  for (const auto kind : {params::DeviceKind::hip, params::DeviceKind::cuda}) print_gpus(kind);
   print_findings("Env", envs);
   const std::vector<plugin::Finding> nets = plugin::survey_nets();
   print_findings("Net", nets);

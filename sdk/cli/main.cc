@@ -20,6 +20,7 @@ namespace {
 
 constexpr int kUsageError = 2;
 constexpr int kMostLocalRanks = 4096;  // Stops a typing error from filling the process table.
+constexpr int kMostThreads = 256;
 
 CLI::Range at_least(int least) { return {least, INT_MAX}; }
 
@@ -73,8 +74,14 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   bench
       ->add_option_function<int>(
           "--ranks", [&options](int ranks) { options.ranks = ranks; },
-          "How many ranks to start; by default the usable cores, from 2 to 8")
+          "How many ranks to start; by default the usable cores or the GPUs, from 2 to 8")
       ->check(CLI::Range(1, kMostLocalRanks).description(""));
+  bench
+      ->add_option("-t,--nthreads", options.threads, "Ranks in each process, each with a thread and a stream")
+      ->capture_default_str()
+      ->check(CLI::Range(1, kMostThreads).description(""));
+  number("-G,--cudagraph", 0, options.graph_replays,
+         "Capture the timed calls, and replay them so many times");
   bench->add_flag("--registered", options.registered, "Use registered buffers from ncclMemAlloc");
   text("--json", "FILE", options.json_path, "Also write the results to this file");
   return bench;

@@ -11,7 +11,8 @@ function(faulty_plugin kind)
 endfunction()
 
 find_package(nlohmann_json CONFIG REQUIRED)
-weft_test(cli SOURCES bench_test.cc check_test.cc new_test.cc run_test.cc shell.cc USES nlohmann_json::nlohmann_json)
+weft_test(cli SOURCES bench_test.cc check_test.cc new_test.cc run_test.cc shell.cc
+              USES nlohmann_json::nlohmann_json weft_emulator)
 target_compile_definitions(cli_test PRIVATE WEFT_BIN_DIRECTORY="$<TARGET_FILE_DIR:weft_cli>"
                                             FAULTY_LIBRARY="$<TARGET_FILE:faulty_library>"
                                             FAKES="${CMAKE_CURRENT_BINARY_DIR}"

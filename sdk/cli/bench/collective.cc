@@ -62,13 +62,13 @@ Layout exchanged_unevenly(const Shape& s) {
 ncclResult_t call_alltoallv(const Call& c) {
   const size_t* counts = c.layout->counts.data();
   const size_t* places = c.layout->displacements.data();
-  return ncclAlltoAllv(c.input, counts, places, c.output, counts, places, c.type, c.comm, nullptr);
+  return ncclAlltoAllv(c.input, counts, places, c.output, counts, places, c.type, c.comm, c.stream);
 }
 
 ncclResult_t pass_round_the_ring(const Call& c) {
   for (const ncclResult_t result :
-       {ncclGroupStart(), ncclSend(c.input, c.count, c.type, (c.rank + 1) % c.ranks, c.comm, nullptr),
-        ncclRecv(c.output, c.count, c.type, previous_rank(c), c.comm, nullptr), ncclGroupEnd()}) {
+       {ncclGroupStart(), ncclSend(c.input, c.count, c.type, (c.rank + 1) % c.ranks, c.comm, c.stream),
+        ncclRecv(c.output, c.count, c.type, previous_rank(c), c.comm, c.stream), ncclGroupEnd()}) {
     if (result != ncclSuccess) return result;
   }
   return ncclSuccess;
@@ -79,48 +79,48 @@ constexpr Collective kCollectives[] = {
     {.names = {"all_reduce"}, .reduces = true, .bus_factor = there_and_back,
      .layout = [](const Shape& s) { return copy_of(0, s); },
      .call = [](const Call& c) {
-       return ncclAllReduce(c.input, c.output, c.count, c.type, c.op, c.comm, nullptr);
+       return ncclAllReduce(c.input, c.output, c.count, c.type, c.op, c.comm, c.stream);
      }},
     {.names = {"reduce"}, .reduces = true, .rooted = true, .bus_factor = once,
      .layout = [](const Shape& s) { return at_root_only(copy_of(0, s), s); },
      .call = [](const Call& c) {
-       return ncclReduce(c.input, c.output, c.count, c.type, c.op, c.root, c.comm, nullptr);
+       return ncclReduce(c.input, c.output, c.count, c.type, c.op, c.root, c.comm, c.stream);
      }},
     {.names = {"broadcast", "bcast"}, .rooted = true, .bus_factor = once,
      .layout = [](const Shape& s) { return copy_of(s.root, s); },
      .call = [](const Call& c) {
-       return ncclBroadcast(c.input, c.output, c.count, c.type, c.root, c.comm, nullptr);
+       return ncclBroadcast(c.input, c.output, c.count, c.type, c.root, c.comm, c.stream);
      }},
     {.names = {"all_gather"}, .block_per_rank = true, .bus_factor = all_but_own_block,
      .layout = gathered,
-     .call = [](const Call& c) { return ncclAllGather(c.input, c.output, c.count, c.type, c.comm, nullptr); }},
+     .call = [](const Call& c) { return ncclAllGather(c.input, c.output, c.count, c.type, c.comm, c.stream); }},
     {.names = {"reduce_scatter"}, .reduces = true, .block_per_rank = true, .bus_factor = all_but_own_block,
      .layout = scattered,
      .call = [](const Call& c) {
-       return ncclReduceScatter(c.input, c.output, c.count, c.type, c.op, c.comm, nullptr);
+       return ncclReduceScatter(c.input, c.output, c.count, c.type, c.op, c.comm, c.stream);
      }},
     {.names = {"alltoall"}, .block_per_rank = true, .bus_factor = all_but_own_block,
      .layout = exchanged,
-     .call = [](const Call& c) { return ncclAlltoAll(c.input, c.output, c.count, c.type, c.comm, nullptr); }},
+     .call = [](const Call& c) { return ncclAlltoAll(c.input, c.output, c.count, c.type, c.comm, c.stream); }},
     {.names = {"alltoallv"}, .block_per_rank = true, .has_in_place = false, .bus_factor = all_but_own_block,
      .layout = exchanged_unevenly,
      .call = call_alltoallv},
     {.names = {"gather"}, .rooted = true, .block_per_rank = true, .bus_factor = all_but_own_block,
      .layout = [](const Shape& s) { return at_root_only(gathered(s), s); },
      .call = [](const Call& c) {
-       return ncclGather(c.input, c.output, c.count, c.type, c.root, c.comm, nullptr);
+       return ncclGather(c.input, c.output, c.count, c.type, c.root, c.comm, c.stream);
      }},
     {.names = {"scatter"}, .rooted = true, .block_per_rank = true, .bus_factor = all_but_own_block,
      .layout = scattered,
      .call = [](const Call& c) {
-       return ncclScatter(c.input, c.output, c.count, c.type, c.root, c.comm, nullptr);
+       return ncclScatter(c.input, c.output, c.count, c.type, c.root, c.comm, c.stream);
      }},
     {.names = {"sendrecv"}, .has_in_place = false, .bus_factor = once,
      .layout = [](const Shape& s) { return copy_of(previous_rank(s), s); },
      .call = pass_round_the_ring},
     {.names = {"barrier"}, .moves_data = false, .has_in_place = false, .bus_factor = once,
      .layout = [](const Shape&) { return Layout{}; },
-     .call = [](const Call& c) { return weftBarrier(c.comm, nullptr); }},
+     .call = [](const Call& c) { return weftBarrier(c.comm, c.stream); }},
 };
 // clang-format on
 

@@ -42,6 +42,7 @@ struct Call : Shape {
   ncclDataType_t type;
   ncclRedOp_t op;
   ncclComm_t comm;
+  void* stream;
 };
 
 struct Collective {

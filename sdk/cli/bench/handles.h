@@ -4,12 +4,11 @@
 #include <nccl.h>
 
 #include <cstddef>
-#include <cstdlib>
-#include <cstring>
 #include <exception>
-#include <memory>
+#include <string>
 
 #include "base/error.h"
+#include "base/param.h"
 
 namespace weft::cli {
 
@@ -17,11 +16,16 @@ inline void check(ncclResult_t result) {
   if (result != ncclSuccess) fail(result, "{} ({})", ncclGetLastError(nullptr), ncclGetErrorString(result));
 }
 
+// Asks the library, which also sees the settings files and the env plugin. Empty if it is not set.
+inline std::string setting(const Param& param) {
+  const char* value = nullptr;
+  int length = 0;
+  return ncclParamGetParameter(param.name(), &value, &length) == ncclSuccess && length > 0 ? value : "";
+}
+
 class Communicator {
  public:
-  Communicator(int rank, int ranks) {
-    ncclUniqueId id;
-    check(ncclGetUniqueId(&id));  // NCCL_COMM_ID makes it the same on every rank.
+  Communicator(const ncclUniqueId& id, int rank, int ranks) {
     check(ncclCommInitRank(&comm_, ranks, id, rank));
   }
   Communicator(const Communicator&) = delete;
@@ -34,33 +38,18 @@ class Communicator {
   ncclComm_t comm_ = nullptr;
 };
 
-// Page-aligned, and touched so that no timed call meets a page fault.
-class Buffer {
+class Registration {
  public:
-  Buffer(ncclComm_t comm, size_t bytes, bool registered) : comm_(comm) {
-    void* memory = nullptr;
-    if (registered) {
-      check(ncclMemAlloc(&memory, bytes));
-      memory_ = {memory, [](void* allocated) { ncclMemFree(allocated); }};
-    } else {
-      if (const int cause = posix_memalign(&memory, 4096, bytes)) {
-        fail_system(fmt::format("allocate {} bytes", bytes), cause);
-      }
-      memory_.reset(memory);
-    }
-    std::memset(memory, 0, bytes);
-    if (registered) check(ncclCommRegister(comm, memory, bytes, &registration_));
+  Registration(ncclComm_t comm, void* memory, size_t bytes) : comm_(comm) {
+    check(ncclCommRegister(comm, memory, bytes, &handle_));
   }
-  ~Buffer() {
-    if (registration_ != nullptr) ncclCommDeregister(comm_, registration_);
-  }
-
-  std::byte* data() const { return static_cast<std::byte*>(memory_.get()); }
+  Registration(const Registration&) = delete;
+  Registration& operator=(const Registration&) = delete;
+  ~Registration() { ncclCommDeregister(comm_, handle_); }
 
  private:
   ncclComm_t comm_;
-  std::unique_ptr<void, void (*)(void*)> memory_{nullptr, std::free};
-  void* registration_ = nullptr;
+  void* handle_ = nullptr;
 };
 
 }  // namespace weft::cli

@@ -6,7 +6,7 @@
 
 namespace weft::cli {
 
-// Carries out the plan as one of its ranks, of which rank 0 reports. Returns the number of wrong elements.
-uint64_t measure(const Plan& plan, int rank);
+// Carries out the plan as this process's ranks. Rank 0 reports. Returns the number of wrong elements.
+uint64_t measure(const Plan& plan, int first_rank);
 
 }  // namespace weft::cli

@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/params.h"
+#include "bench/handles.h"
 
 namespace weft::cli {
 
@@ -53,12 +54,7 @@ std::string variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-// Asks the library, which also sees the settings files and the env plugin.
-bool is_set(const Param& param) {
-  const char* value = nullptr;
-  int length = 0;
-  return ncclParamGetParameter(param.name(), &value, &length) == ncclSuccess && length > 0;
-}
+bool is_set(const Param& param) { return !setting(param).empty(); }
 
 std::optional<int> number(const char* name) {
   const std::string text = variable(name);

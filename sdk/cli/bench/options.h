@@ -19,6 +19,8 @@ struct BenchOptions {
   std::string op = "sum";
   int root = 0;
   std::optional<int> ranks;
+  int threads = 1;
+  int graph_replays = 0;
   bool registered = false;
   std::optional<std::string> json_path;
 };

@@ -107,9 +107,12 @@ double available_memory() {
 
 }  // namespace
 
-Plan::Plan(const BenchOptions& flags, int job_ranks, int local_ranks)
+Plan::Plan(const BenchOptions& flags, const std::optional<gpu::Device>& chosen_gpu, int job_ranks,
+           std::optional<int> ranks_here)
     : options(flags),
+      gpu(chosen_gpu),
       ranks(job_ranks),
+      local_ranks(ranks_here),
       collective(look_up(collectives(), "collective", options.collective)),
       types(one_or_all(kTypes, "type", options.type)),
       operators(one_or_all(kOperators, "operator", options.op)),
@@ -122,13 +125,17 @@ Plan::Plan(const BenchOptions& flags, int job_ranks, int local_ranks)
   if (options.root < 0 || options.root >= ranks) {
     fail(ncclInvalidArgument, "root {} is not among the ranks 0 to {}", options.root, ranks - 1);
   }
-  const double needed = 2.0 * local_ranks * buffer_bytes();
+  if (options.graph_replays > 0 && !gpu)
+    fail(ncclInvalidArgument, "-G needs a GPU; set WEFT_DEVICE to hip or cuda");
+  if (gpu) return;  // It refuses memory that it does not have.
+  const int sharers = local_ranks.value_or(options.threads);
+  const double needed = 2.0 * sharers * buffer_bytes();
   if (const double available = available_memory(); needed > available) {
     fail(ncclInvalidArgument,
          "two buffers of {} bytes for each of {} ranks need {:.1f} GiB of memory, and {:.1f} GiB is "
          "available; "
          "lower -e",
-         buffer_bytes(), local_ranks, needed / 0x1p30, available / 0x1p30);
+         buffer_bytes(), sharers, needed / 0x1p30, available / 0x1p30);
   }
 }
 

@@ -1,19 +1,22 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "bench/collective.h"
 #include "bench/options.h"
 #include "bench/vocabulary.h"
+#include "gpu/device.h"
 
 namespace weft::cli {
 
 // What a benchmark will measure. Construction rejects bad flags, before any rank starts or connects.
 class Plan {
  public:
-  Plan(const BenchOptions& flags, int job_ranks, int local_ranks);
+  Plan(const BenchOptions& flags, const std::optional<gpu::Device>& chosen_gpu, int job_ranks,
+       std::optional<int> ranks_here);
 
   // The count argument at each size. Sizes round down to whole elements but not to none, and none repeats.
   std::vector<size_t> counts(const Type& type) const;
@@ -25,7 +28,9 @@ class Plan {
   size_t buffer_bytes() const;
 
   const BenchOptions& options;
+  const std::optional<gpu::Device> gpu;  // Any one of the machine's, which its ranks take in turn.
   const int ranks;
+  const std::optional<int> local_ranks;
   const Collective& collective;
   std::vector<Type> types;
   std::vector<Operator> operators;  // Just one if the collective does not reduce.

@@ -28,6 +28,9 @@ class Report {
   // Opens the JSON file, so that a bad path costs no measurements.
   explicit Report(const Plan& plan);
 
+  // How long the GPU took to copy one of the plan's buffers.
+  void note_copy(double microseconds) { copy_microseconds_ = microseconds; }
+
   void print_heading() const;
   void add(const Row& row);
   void finish(uint64_t wrong);
@@ -36,6 +39,7 @@ class Report {
   const Plan& plan_;
   std::ofstream json_;
   std::vector<Row> rows_;
+  std::optional<double> copy_microseconds_;
 };
 
 }  // namespace weft::cli

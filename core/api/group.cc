@@ -182,8 +182,7 @@ host::Operation plan_alone(Request& request) {
 [[gnu::noinline]] ncclResult_t launch_on_gpus(Group& group) {
   gpu::Batch batch;
   plan_all(group, [&](Request& request) {
-    if (!request.matched)
-      batch.add(request.comm->gpu_engine(), request.call, request.gpu_stream, request.trace);
+    batch.add(request.comm->gpu_engine(), request.call, request.gpu_stream, request.trace);
   });
   for (const auto& trace : group.traces) trace->launch();
   batch.issue();

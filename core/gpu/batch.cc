@@ -55,10 +55,9 @@ void Batch::issue() {
   for (Entry& entry : entries_) {
     if (*entry.trace) (*entry.trace)->queue(*entry.call, entry.plan);
     if (schedule::is_point_to_point(entry.call->collective)) continue;
-    host::CallHistory& history = entry.engine->history_;
-    entry.plan.task.id.sequence = static_cast<uint32_t>(history.recorded());
-    history.record(history.recorded(), entry.plan.task.id);
-    entry.forgone_before = std::exchange(entry.engine->forgone_, 0);
+    link::CallId& id = entry.plan.task.id;
+    id.sequence = entry.engine->announce(id, entry.to.capture != 0);
+    entry.forgone_before = entry.engine->forgone_.exchange(0);
   }
 }
 
@@ -135,7 +134,9 @@ void Batch::launch_together(Entries entries) {
   for (Entry& entry : entries) {
     for (uint32_t i = 0; i < entry.forgone_before; ++i)
       strands.add({.shape = {.ranks = entry.plan.shape.ranks}, .rank = entry.engine->memory_->rank()});
-    strands.add(work_for(entry, used));
+    const host::Call& call = *entry.call;
+    if (call.collective != Collective::recv || call.root != entry.engine->options().rank)
+      strands.add(work_for(entry, used));
   }
   const Launch launch = strands.lay_out(room_for_blocks(engines), engines.front()->memory_->pool(), used);
   const Owned held = used.empty() ? nullptr : bundle(std::move(used));

@@ -24,7 +24,7 @@ int strand_of(Collective collective, int peer) {
 // The kernels' counts wrap around.
 void follow(host::Queue& queue, Progress& progress, uint32_t held_up) {
   const uint64_t known = queue.completed;
-  const auto in_full = [&](uint32_t count) { return known + (count - static_cast<uint32_t>(known)); };
+  const auto in_full = [&](uint32_t count) { return known + static_cast<int32_t>(count - known); };
   queue.completed = in_full(observe(progress.completed));
   queue.issued = in_full(observe(progress.begun)) + held_up;
 }
@@ -95,7 +95,14 @@ host::Plan Engine::plan(const host::Call& call) {
 
 void Engine::forgo(const host::Call& call, const Error& error) {
   if (++forgone_ > kMostForgone) return errands_->fail_all(error);
-  history_.record(history_.recorded(), host::identify_forgone(call));
+  announce(host::identify_forgone(call), false);
+}
+
+uint64_t Engine::announce(const link::CallId& collective, bool captured) {
+  const std::lock_guard lock(backlog_mutex_);
+  backlog_.push_back(collective);
+  if (captured) ++captured_;
+  return history_.recorded() + backlog_.size() - 1;
 }
 
 bool Engine::is_ready(link::LinkKey key) {
@@ -158,6 +165,11 @@ void Engine::update_ledger() {
     follow(pairs_[peer].sends, status.sends[peer], held_up_[strand_of(Collective::send, peer)]);
     follow(pairs_[peer].receives, status.receives[peer], held_up_[strand_of(Collective::recv, peer)]);
   }
+  // The history is short, and must still hold the call in which a kernel is stuck. So it waits for the kernels.
+  const std::lock_guard lock(backlog_mutex_);
+  const uint64_t due = collectives_.issued + captured_ + forgone_;
+  for (; !backlog_.empty() && history_.recorded() < due; backlog_.pop_front())
+    history_.record(history_.recorded(), backlog_.front());
 }
 
 void Engine::throw_timeout(int peer, const link::CallId& call, bool receiving) const {

@@ -60,6 +60,9 @@ class Engine : public host::Ledger {
     ~AwaitReleases() { await_releases(); }
   };
 
+  // Returns its sequence number, but for the replays of graphs.
+  uint64_t announce(const link::CallId& collective, bool captured);
+
   // Begins to make the links that the call needs. Returns a peer whose link is not ready, if any.
   std::optional<int> missing_link(const schedule::Shape& shape);
   bool is_ready(link::LinkKey key);
@@ -75,7 +78,10 @@ class Engine : public host::Ledger {
   uint64_t job_;
   bootstrap::Mesh& mesh_;
   Failure& failure_;
-  uint32_t forgone_ = 0;  // Collectives whose sequence numbers the kernels have yet to take.
+  std::atomic<uint32_t> forgone_ = 0;  // Collectives whose sequence numbers the kernels have yet to take.
+  std::mutex backlog_mutex_;
+  std::deque<link::CallId> backlog_;  // Collectives that are not yet in the history.
+  uint64_t captured_ = 0;
   std::vector<std::atomic<uint32_t>> held_up_;
   std::vector<std::atomic<bool>> linked_;  // For each collective, algorithm and root.
 

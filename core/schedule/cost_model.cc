@@ -195,7 +195,7 @@ LinkFigures link_figures(const Fabric& fabric, bool networked) {
 
 int usual_channels(const Fabric& fabric, size_t bytes, Protocol protocol) {
   // What keeps one block's threads busy for a single pass.
-  const size_t bytes_for_block = protocol == Protocol::ll ? 4 << 10 : 32 << 10;
+  const size_t bytes_for_block = protocol == Protocol::ll && !fabric.networked ? 4 << 10 : 32 << 10;
   return fabric.is_gpu() ? smaller(pieces(bytes, bytes_for_block), fabric.blocks) : 1;
 }
 

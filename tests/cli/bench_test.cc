@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "cli/shell.h"
+#include "gpu/emulator/emulator.h"
 
 namespace weft::test {
 namespace {
@@ -22,6 +23,11 @@ std::vector<Row> table(const Outcome& outcome) {
       rows.emplace_back(std::istream_iterator<std::string>(words), std::istream_iterator<std::string>());
   }
   return rows;
+}
+
+std::string on_emulator(int devices) {
+  return "WEFT_DEVICE=hip WEFT_PLUGIN_PATH='" + emulator::file().parent_path().string() +
+         "' EMULATED_GPUS=" + std::to_string(devices) + " ";
 }
 
 class Bench : public ShellTest {
@@ -106,6 +112,9 @@ TEST_F(Bench, RejectsBadFlagsBeforeMeasuring) {
                                          {"reduce -i 0", "-i must be at least 1"},
                                          {"reduce -i 1", "more than 1000000 sizes"},
                                          {"reduce -n 0", "--iters"},
+                                         {"reduce -t 0", "--nthreads"},
+                                         {"reduce -t 3", "--ranks 2 is not a multiple of -t 3"},
+                                         {"reduce -G 1", "-G needs a GPU"},
                                          {"reduce -d float128", "unknown type 'float128'"},
                                          {"reduce -o xor", "unknown operator 'xor'"},
                                          {"reduce -r 2", "root 2 is not among the ranks 0 to 1"},
@@ -119,6 +128,43 @@ TEST_F(Bench, RejectsBadFlagsBeforeMeasuring) {
   EXPECT_EQ(unwritable.status, 1);
   EXPECT_THAT(unwritable.output, HasSubstr("cannot write 'absent/out.json': No such file or directory"));
   EXPECT_TRUE(table(unwritable).empty());
+}
+
+TEST_F(Bench, RunsRanksAsThreads) {
+  const auto has_count = [](const char* count) {
+    return ElementsAre(ElementsAre("24", count, _, _, _, _, _, _, _, _, _, _, _));
+  };
+  EXPECT_THAT(expect_right("weft bench all_gather -t 3 -b 24 -e 24"), has_count("2"));
+  EXPECT_THAT(expect_right("weft run -n 2 weft bench all_gather -t 3 -b 24 -e 24"), has_count("1"));
+}
+
+TEST_F(Bench, ChecksDeviceBuffers) {
+  const std::string bench = on_emulator(2) + "weft bench -b 20K -e 20K -n 2 -w 1 ";
+  for (const char* arguments :
+       {"all_reduce -o mulsum", "alltoallv --ranks 4 -t 2 --registered", "sendrecv -t 3 -G 2"})
+    EXPECT_EQ(expect_right(bench + arguments).size(), 1) << arguments;
+}
+
+TEST_F(Bench, SetsTheNecessaryBytesBesideADeviceCopy) {
+  for (const auto& [collective, buffers] :
+       {std::pair{"all_reduce", 6}, {"all_gather", 4}, {"broadcast", 4}}) {
+    expect_right(on_emulator(1) + "weft bench -t 3 -b 3K -e 3K -n 1 -w 0 --json out.json " + collective);
+    const auto report = nlohmann::json::parse(std::ifstream(folder_ / "out.json"));
+    const double microseconds = report.at("results").at(0).at("out_of_place").at("time_us");
+    EXPECT_DOUBLE_EQ(report.at("necessary_gb_per_s").get<double>(), buffers * 3072 / microseconds / 1000);
+    EXPECT_GT(report.at("copy_gb_per_s").get<double>(), 0);
+    EXPECT_THAT(report.at("device").get<std::string>(), HasSubstr("emulated"));
+  }
+}
+
+TEST_F(Bench, SaysWhyItCannotUseADevice) {
+  for (const auto& [script, cause] :
+       {std::pair{on_emulator(0) + "weft bench all_reduce", "there is no device"},
+        {on_emulator(1) + "weft bench all_reduce -t 2 -e 1T", "out of memory"}}) {
+    const Outcome outcome = shell(script);
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_THAT(outcome.output, HasSubstr(cause));
+  }
 }
 
 TEST_F(Bench, JoinsTheRanksOfWeftRun) {

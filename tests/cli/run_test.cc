@@ -1,4 +1,5 @@
 #include "cli/shell.h"
+#include "gpu/emulator/emulator.h"
 
 namespace weft::test {
 namespace {
@@ -149,6 +150,14 @@ TEST_F(Launch, RejectsBadUsage) {
 }
 
 using Info = ShellTest;
+
+TEST_F(Info, ListsGpusOrSaysWhyThereAreNone) {
+  const std::string info = " WEFT_PLUGIN_PATH='" + emulator::file().parent_path().string() + "' weft info";
+  EXPECT_THAT(shell("EMULATED_GPUS=2" + info).output,
+              ContainsRegex(
+                  "through hip:\n[^\n]*libweft-gpu-hip.so\n +0: Emulated[^\n]*\n +1: Emulated[^\n]*\nGPUs"));
+  EXPECT_THAT(shell("EMULATED_GPUS=0" + info).output, ContainsRegex("through hip:\n +none: [^\n]*no device"));
+}
 
 TEST_F(Info, ShowsTheMachineAndEachPlugin) {
   const Outcome info = shell("NCCL_NET_PLUGIN=$PWD/absent.so weft info");

@@ -3,6 +3,7 @@ project(Weft VERSION 0.1.0 LANGUAGES C CXX)
 
 option(WEFT_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_WERROR "Treat compiler warnings as errors" OFF)
+option(WEFT_GPU_MODULES "Build each GPU module whose compiler is found" ON)
 set(WEFT_SANITIZERS "" CACHE STRING "Value for -fsanitize=")
 
 include(cmake/Conventions.cmake)

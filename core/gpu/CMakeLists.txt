@@ -4,3 +4,7 @@ weft_layer(gpu
   SOURCES allocator.cc background.cc batch.cc engine.cc launch_order.cc local_links.cc net_links.cc owners.cc
           rank_memory.cc regions.cc relay.cc seat.cc strands.cc timeline.cc
   USES weft_gpu_device weft_host)
+
+if(WEFT_GPU_MODULES)
+  add_subdirectory(module)
+endif()

@@ -116,7 +116,8 @@ struct Module {
   Result (*capture_of)(int device, Stream stream, uint64_t* capture);
 
   // Calls `gone` once the graph that the stream is capturing, its copies and their runs are all over. That is
-  // on a thread of the runtime, which must not call the module. Result::unsupported before ROCm 5.3.
+  // on a thread of the runtime, which must not call the module. Result::unsupported before ROCm 5.7,
+  // and so is a launch into a capture.
   Result (*watch_graph)(int device, Stream stream, void (*gone)(void*), void* context);
 
   // Enqueues the kernel, with `channels * teams` blocks and a copy of `launch`.

@@ -78,6 +78,7 @@ struct Link {
   std::byte* peers_slots;
   uint64_t accepted_regions;  // Bit r is set if the peer can read our region r.
   const int64_t* shifts;      // For each of the peer's regions, our address less its. Null if all are 0.
+                              // In Memory::shared or Memory::pinned, as a running kernel must see it change.
   bool slots_only;            // The other end takes no flagged payloads.
 };
 
@@ -175,6 +176,7 @@ struct Work {
   uint8_t output_region = 0;
 };
 
+inline constexpr uint32_t kGpuThreads = 512;  // Of a block.
 inline constexpr uint32_t kInlineWorks = 16;
 inline constexpr uint32_t kMostStrandsOfTeam = 2 * kMostRanks + 1;
 

@@ -7,7 +7,6 @@
 
 namespace weft::gpu::kernel {
 
-inline constexpr uint32_t kPackBytes = sizeof(Pack);
 inline constexpr uint32_t kLinesOfPack = sizeof(Pack) / sizeof(uint32_t);
 
 // Plain bytes, or the lines of a cell.
@@ -33,14 +32,20 @@ struct BulkAccess {
   WEFT_DEVICE void load(const Location& from, uint32_t at, Pack (&packs)[kPacks]) const {
     const std::byte* const first = from.data + at;
     WEFT_UNROLL
-    for (int i = 0; i < kPacks; ++i) packs[i] = load_pack(first + i * kStride);
+    for (int i = 0; i < kPacks; ++i) {
+      if (i == 0 || at + i * kStride < bytes) packs[i] = load_pack(first + i * kStride);
+    }
   }
 
   WEFT_DEVICE void store(const Location& to, uint32_t at, const Pack (&packs)[kPacks]) const {
     std::byte* const first = to.data + at;
     WEFT_UNROLL
-    for (int i = 0; i < kPacks; ++i) store_pack(first + i * kStride, packs[i]);
+    for (int i = 0; i < kPacks; ++i) {
+      if (i == 0 || at + i * kStride < bytes) store_pack(first + i * kStride, packs[i]);
+    }
   }
+
+  uint32_t bytes;
 };
 
 // Up to 8 bytes at any address, as the low bytes of a number.

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "gpu/kernel/move.h"
-#include "gpu/kernel/port.h"
+#include "gpu/kernel/task.h"
 
 namespace weft::gpu::kernel {
 
@@ -55,6 +55,7 @@ class Exchange {
 
   // For all threads.
 
+  WEFT_DEVICE Move& move() { return move_; }
   WEFT_DEVICE bool settles() const { return settles_; }
 
   // Finds the messages and the room of this thread's peers. Returns one that is not ready, or -1.
@@ -66,7 +67,7 @@ class Exchange {
           if (!find_message(task, peer, first_message_ + i)) missing = peer;
         },
         [&](int i, int peer) {
-          if (!(settles_ ? Port(task, peer).is_settled() : find_room(task, peer, i))) missing = peer;
+          if (!(settles_ ? task.port(peer).is_settled() : find_room(task, peer, i))) missing = peer;
         });
     return missing;
   }
@@ -86,7 +87,7 @@ class Exchange {
         task,
         [&](int i, int peer) {
           if (move_.operands[first_message_ + i].carriage != Carriage::loan ||
-              !Port(task, peer).was_abandoned())
+              !task.port(peer).was_abandoned())
             return;
           raise_fault(*task.work.rank, Fault::abandoned, peer, task.id_for_receiving(peer));
           valid = false;
@@ -97,41 +98,43 @@ class Exchange {
 
   WEFT_DEVICE void publish(const Task& task) const {
     for_each_peer(
-        task, [&](int i, int peer) { Port(task, peer).consume(move_.operands[first_message_ + i].carriage); },
+        task, [&](int i, int peer) { task.port(peer).consume(move_.operands[first_message_ + i].carriage); },
         [&](int i, int peer) {
           const Carriage carriage = move_.results[i].carriage;
           const bool lends = carriage == Carriage::loan;
-          Port(task, peer)
-              .post({task.id_for_sending(peer), scale_, lends ? reinterpret_cast<uintptr_t>(lendable_) : 0,
-                     move_.bytes, carriage, lends ? region_ : uint16_t{0}});
+          task.port(peer).post({task.id_for_sending(peer), scale_,
+                                lends ? reinterpret_cast<uintptr_t>(lendable_) : 0, move_.bytes, carriage,
+                                lends ? region_ : uint16_t{0}});
         });
   }
 
  private:
+  // A flag is always written by the same thread, so that one release covers the relaxed stores after it.
   // Senders are taken from the first thread up and receivers from the last down: in different wavefronts,
   // where neither waits for the other's branch.
   template <typename Sender, typename Receiver>
   WEFT_DEVICE void for_each_peer(const Task& task, Sender sender, Receiver receiver) const {
+    for_each_of(from_, task, thread_index(), sender);
+    for_each_of(to_, task, kThreads - 1 - thread_index(), receiver);
+  }
+
+  template <typename Visit>
+  static WEFT_DEVICE void for_each_of(schedule::Peers peers, const Task& task, int first, Visit visit) {
     WEFT_KEEP_LOOP
-    for (int i = thread_index(); i < from_.count; i += kThreads) {
-      if (const int peer = schedule::wrap(from_.first + i, task.ranks()); peer != task.rank) sender(i, peer);
-    }
-    WEFT_KEEP_LOOP
-    for (int i = kThreads - 1 - thread_index(); i < to_.count; i += kThreads) {
-      if (const int peer = schedule::wrap(to_.first + i, task.ranks()); peer != task.rank) receiver(i, peer);
+    for (int peer = first; peer < task.ranks(); peer += kThreads) {
+      const int i = schedule::wrap(peer - peers.first, task.ranks());
+      if (i < peers.count && peer != task.rank) visit(i, peer);
+      if (kThreads >= kMostRanks) break;
     }
   }
 
   WEFT_DEVICE bool find_message(const Task& task, int peer, int operand) {
-    const Port port(task, peer);
+    const Port port = task.port(peer);
     Header header;
     if (!port.peek(header)) return false;
     const CallId ours = task.id_for_receiving(peer);
-    const CallId& theirs = header.call;
-    if (theirs.sequence != ours.sequence ||
-        ((theirs.arguments ^ ours.arguments) & task.work.significant) != 0 || theirs.bytes != ours.bytes ||
-        header.bytes != move_.bytes) {
-      raise_fault(*task.work.rank, Fault::mismatch, peer, ours, theirs);
+    if (!is_expected(header, ours, task.work.significant, move_.bytes)) {
+      raise_fault(*task.work.rank, Fault::mismatch, peer, ours, header.call);
       return false;
     }
     move_.operands[operand] = port.payload(header);
@@ -140,7 +143,7 @@ class Exchange {
   }
 
   WEFT_DEVICE bool find_room(const Task& task, int peer, int result) {
-    const Port port(task, peer);
+    const Port port = task.port(peer);
     const Carriage carriage = port.carriage_for(task.is_flagged(move_.bytes), region_);
     move_.results[result] = port.room(carriage);
     return port.has_room(carriage);

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "gpu/wire.h"
+
 #if defined(__HIP__)
 #include <hip/hip_runtime.h>
 #elif defined(__CUDACC__)
@@ -33,18 +35,35 @@ namespace weft::gpu::kernel {
 struct Pack {
   uint32_t words[4];
 };
+inline constexpr uint32_t kPackBytes = sizeof(Pack);
 
 // The block.
 
 #if WEFT_ON_GPU
 
-inline constexpr uint32_t kThreads = 512;
+inline constexpr uint32_t kThreads = kGpuThreads;
 
 WEFT_DEVICE uint32_t thread_index() { return threadIdx.x; }
 WEFT_DEVICE uint32_t block_index() { return blockIdx.x; }
 
-// A barrier for the block, which tells all its threads whether any of them said true.
-WEFT_DEVICE bool any_in_block(bool vote) { return __syncthreads_or(vote) != 0; }
+WEFT_DEVICE void barrier() { __syncthreads(); }
+
+// A barrier that tells all threads whether any of them said true.
+WEFT_DEVICE bool any_in_block(bool vote) {
+#if defined(__HIP__)
+  // HIP's own takes three barriers, and is not said to order global memory. A wavefront of 64 has two bytes.
+  constexpr uint32_t kNarrowest = 32;
+  __shared__ uint64_t votes[kThreads / kNarrowest / sizeof(uint64_t)];
+  reinterpret_cast<unsigned char*>(votes)[thread_index() / kNarrowest] = __any(vote) != 0;
+  barrier();
+  uint64_t all = 0;
+  for (const uint64_t some : votes) all |= some;
+  barrier();
+  return all != 0;
+#else
+  return __syncthreads_or(vote) != 0;
+#endif
+}
 
 #else
 
@@ -53,6 +72,7 @@ inline constexpr uint32_t kThreads = 4;
 uint32_t thread_index();
 uint32_t block_index();
 bool any_in_block(bool vote);
+inline void barrier() { any_in_block(false); }
 
 #endif
 
@@ -124,11 +144,24 @@ WEFT_DEVICE void fence() {
 #endif
 }
 
+// A release, by a thread that has just called `fence`. The host needs a real one, as TSan ignores fences.
+template <typename T>
+WEFT_DEVICE void store_after_fence(T* word, T value) {
+  WEFT_ON_GPU ? store_relaxed(word, value) : store_release(word, value);
+}
+
 // Before a barrier after which another thread releases what this one has read and written. On AMD a release
 // waits only for the accesses of its own wavefront.
 WEFT_DEVICE void finish_accesses() {
 #if defined(__HIP__)
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent");
+#endif
+}
+
+// Leaves a comment in the assembly, by which a test finds the loop.
+WEFT_DEVICE void mark_bulk_loop() {
+#if WEFT_ON_GPU
+  asm volatile("// weft: bulk loop");
 #endif
 }
 

@@ -1,6 +1,7 @@
 // The one kernel. It runs every collective, type and operator, by the schedules that the host engine runs.
 #pragma once
 
+#include "gpu/kernel/short_call.h"
 #include "gpu/kernel/strands.h"
 
 namespace weft::gpu::kernel {
@@ -27,13 +28,18 @@ WEFT_DEVICE Outcome try_step(Block& block) {
   if (any_in_block(!exchange.move_data(task)) || any_in_block(!exchange.check_loans(task)))
     return Outcome::failed;
   exchange.publish(task);
-  any_in_block(false);
+  barrier();
   return Outcome::done;
 }
 
 WEFT_DEVICE void run_block(const Launch& launch, Block& block) {
+  const ShortCall::End end = ShortCall::attempt(launch, block.exchange.move());
+  if (end.stage == ShortCall::Stage::done) return;
   const bool leads = thread_index() == 0;
-  if (leads) block.strands.start(launch);
+  if (leads) {
+    block.strands.start(launch);
+    if (end.stage == ShortCall::Stage::sent) block.strands.resume(end.sequence, ShortCall::kFoldStep);
+  }
   Outcome outcome = Outcome::none;
   while (any_in_block(leads && block.strands.choose(launch, outcome, block.task, block.exchange))) {
     outcome = try_step(block);

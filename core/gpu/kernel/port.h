@@ -3,24 +3,33 @@
 
 #include <bit>
 
-#include "gpu/kernel/task.h"
+#include "gpu/kernel/access.h"
 
 namespace weft::gpu::kernel {
 
+constexpr bool is_expected(const Header& header, const CallId& ours, uint32_t significant, uint32_t bytes) {
+  const CallId& theirs = header.call;
+  return theirs.sequence == ours.sequence && ((theirs.arguments ^ ours.arguments) & significant) == 0 &&
+         theirs.bytes == ours.bytes && header.bytes == bytes;
+}
+
 class Port {
  public:
-  WEFT_DEVICE Port(const Task& task, int peer)
-      : link_(task.link(peer)),
-        counters_(task.counters(peer)),
-        channel_(task.channel),
-        slot_bytes_(task.slot_bytes) {}
+  WEFT_DEVICE Port(const Link& link, Counters& counters, int channel, uint32_t slot_bytes)
+      : link_(&link),
+        counters_(&counters),
+        own_(link.own),
+        peers_(link.peers),
+        slots_only_(link.slots_only),
+        channel_(channel),
+        slot_bytes_(slot_bytes) {}
 
   // Receiving.
 
   // Whether the oldest message has come.
   WEFT_DEVICE bool peek(Header& header) const {
-    const Line* const lines = own().cells[counters_.received % kDepth].header;
-    const uint32_t flag = flag_of(counters_.received);
+    const Line* const lines = own().cells[counters_->received % kDepth].header;
+    const uint32_t flag = flag_of(counters_->received);
     HeaderWords words;
     uint32_t difference = 0;
     WEFT_UNROLL
@@ -29,18 +38,21 @@ class Port {
       words.at[i] = data_in(line);
       difference |= flag_in(line) ^ flag;
     }
-    if (difference != 0 && link_.slots_only) store_relaxed(&peers().awaited, counters_.received + 1);
-    if (difference != 0) return false;
+    if (difference != 0) {
+      if (slots_only_) store_relaxed(&peers().awaited, counters_->received + 1);
+      return false;
+    }
     header = std::bit_cast<Header>(words);
     if (header.carriage != Carriage::flagged) load_acquire(&lines[0]);
     return true;
   }
 
   WEFT_DEVICE Location payload(const Header& header) const {
-    const uint64_t message = counters_.received;
+    const uint64_t message = counters_->received;
     if (header.carriage == Carriage::flagged) return in_cell(own(), message);
-    if (header.carriage != Carriage::loan) return in_slot(link_.own_slots, message);
-    const int64_t shift = link_.shifts != nullptr ? link_.shifts[header.region % kMostRegions] : 0;
+    if (header.carriage != Carriage::loan) return in_slot(link_->own_slots, message);
+    const int64_t* const shifts = link_->shifts;
+    const int64_t shift = shifts != nullptr ? load_relaxed(&shifts[header.region % kMostRegions]) : 0;
     return {reinterpret_cast<std::byte*>(header.address + shift), 0, Carriage::loan};
   }
 
@@ -50,35 +62,37 @@ class Port {
     return load_relaxed(&own().abandoned) != 0;
   }
 
+  // For a loan, after `was_abandoned`.
   WEFT_DEVICE void consume(Carriage carriage) const {
-    publish(&peers().consumed, ++counters_.received, carriage);
+    if (carriage == Carriage::loan) return store_after_fence(&peers().consumed, ++counters_->received);
+    publish(&peers().consumed, ++counters_->received, carriage);
   }
 
   // Sending.
 
   WEFT_DEVICE Carriage carriage_for(bool flagged, uint16_t region) const {
-    if (flagged && !link_.slots_only) return Carriage::flagged;
-    const bool lends = region != 0 && (load_relaxed(&link_.accepted_regions) >> region & 1) != 0;
+    if (flagged && !slots_only_) return Carriage::flagged;
+    const bool lends = region != 0 && (load_relaxed(&link_->accepted_regions) >> region & 1) != 0;
     return lends ? Carriage::loan : Carriage::slot;
   }
 
   WEFT_DEVICE bool has_room(Carriage carriage) const {
-    if (load_relaxed(&own().consumed) + kDepth <= counters_.sent) return false;
+    if (load_relaxed(&own().consumed) + kDepth <= counters_->sent) return false;
     if (carriage != Carriage::flagged) load_acquire(&own().consumed);
     return true;
   }
 
   WEFT_DEVICE Location room(Carriage carriage) const {
-    if (carriage == Carriage::flagged) return in_cell(peers(), counters_.sent);
-    if (carriage == Carriage::slot) return in_slot(link_.peers_slots, counters_.sent);
+    if (carriage == Carriage::flagged) return in_cell(peers(), counters_->sent);
+    if (carriage == Carriage::slot) return in_slot(link_->peers_slots, counters_->sent);
     return {nullptr, 0, Carriage::loan};
   }
 
   WEFT_DEVICE void post(const Header& header) const {
-    const uint64_t message = counters_.sent++;
-    if (header.carriage == Carriage::loan) counters_.lent = message + 1;
+    const uint64_t message = counters_->sent++;
+    if (header.carriage == Carriage::loan) counters_->lent = message + 1;
     Cell& cell = peers().cells[message % kDepth];
-    if (message % kMessagesBetweenSweeps < kDepth && message >= kDepth && !link_.slots_only) {
+    if (message % kMessagesBetweenSweeps < kDepth && message >= kDepth && !slots_only_) {
       sweep(cell, header, flag_of(message));
     }
     const auto words = std::bit_cast<HeaderWords>(header);
@@ -90,7 +104,7 @@ class Port {
 
   // Whether the peer is done with all loans. The link need not exist.
   WEFT_DEVICE bool is_settled() const {
-    return counters_.lent == 0 || load_acquire(&own().consumed) >= counters_.lent;
+    return counters_->lent == 0 || load_acquire(&own().consumed) >= counters_->lent;
   }
 
   WEFT_DEVICE void abandon() const {
@@ -128,11 +142,14 @@ class Port {
     return {slots + slot_offset(slot_bytes_, channel_, message), 0, Carriage::slot};
   }
 
-  WEFT_DEVICE Mailbox& own() const { return link_.own[channel_]; }
-  WEFT_DEVICE Mailbox& peers() const { return link_.peers[channel_]; }
+  WEFT_DEVICE Mailbox& own() const { return own_[channel_]; }
+  WEFT_DEVICE Mailbox& peers() const { return peers_[channel_]; }
 
-  const Link& link_;
-  Counters& counters_;
+  const Link* link_;
+  Counters* counters_;
+  Mailbox* own_;
+  Mailbox* peers_;
+  bool slots_only_;
   int channel_;
   uint32_t slot_bytes_;
 };

@@ -21,6 +21,13 @@ class Strands {
     idle_since_ = 0;
   }
 
+  // After `start`, for a call that has begun elsewhere.
+  WEFT_DEVICE void resume(uint32_t sequence, schedule::Index at) {
+    cursors_[0].at = at;
+    cursors_[0].sequence = sequence;
+    cursors_[0].has_begun = true;
+  }
+
   // Prepares the step to try after one with this outcome. False once there is none.
   WEFT_DEVICE bool choose(const Launch& launch, Outcome last, Task& task, Exchange& exchange) {
     if (last == Outcome::done) {
@@ -131,7 +138,7 @@ class Strands {
   WEFT_DEVICE void give_up(const Task& task) {
     if (cursors_[current_].has_loans) {
       WEFT_KEEP_LOOP
-      for (int peer = 0; peer < task.ranks(); ++peer) Port(task, peer).abandon();
+      for (int peer = 0; peer < task.ranks(); ++peer) task.port(peer).abandon();
     }
     end_strand();
   }

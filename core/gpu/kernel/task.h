@@ -1,8 +1,8 @@
 // One channel's part of one call.
 #pragma once
 
-#include "gpu/kernel/access.h"
 #include "gpu/kernel/formats.h"
+#include "gpu/kernel/port.h"
 #include "schedule/schedule.h"
 
 namespace weft::gpu::kernel {
@@ -31,9 +31,8 @@ class Task {
   WEFT_DEVICE bool is_transfer() const { return schedule::is_point_to_point(part_.collective); }
   WEFT_DEVICE int ranks() const { return part_.ranks; }
 
-  WEFT_DEVICE const Link& link(int peer) const { return links_[link_index(is_transfer(), peer)]; }
-  WEFT_DEVICE Counters& counters(int peer) const {
-    return counters_[link_index(is_transfer(), peer) * channels_];
+  WEFT_DEVICE Port port(int peer) const {
+    return {links_[link_index(is_transfer(), peer)], counters(peer), channel, slot_bytes};
   }
 
   // Of the calls of its strand, on this channel.
@@ -94,7 +93,8 @@ class Task {
 
   // The registered buffer that the place is in, or 0 if it is not to be lent.
   WEFT_DEVICE uint16_t region(schedule::Place place) const {
-    if (is_small() || place.buffer == schedule::Buffer::scratch) return 0;
+    const bool may_lend = part_.protocol == schedule::Protocol::simple && !is_small();
+    if (!may_lend || place.buffer == schedule::Buffer::scratch) return 0;
     return place.buffer == schedule::Buffer::input ? work.input_region : work.output_region;
   }
 
@@ -110,6 +110,9 @@ class Task {
   // Parts begin at multiples of this, so that they are aligned as their buffer is.
   static constexpr size_t kPartGrain = 128;
 
+  WEFT_DEVICE Counters& counters(int peer) const {
+    return counters_[link_index(is_transfer(), peer) * channels_];
+  }
   WEFT_DEVICE bool is_uneven() const { return part_.uneven != nullptr; }
   WEFT_DEVICE bool is_small() const {
     return part_.protocol == schedule::Protocol::ll || part_.count * element_bytes <= kFlaggedBytes;

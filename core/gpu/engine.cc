@@ -160,14 +160,15 @@ void Engine::on_message(int peer, bootstrap::Message& message) {
 
 void Engine::update_ledger() {
   Status& status = memory_->status();
-  follow(collectives_, status.collectives, held_up_[0]);
+  const uint32_t held_up = held_up_[0];
+  follow(collectives_, status.collectives, held_up);
   for (int peer = 0; peer < options_.ranks; ++peer) {
     follow(pairs_[peer].sends, status.sends[peer], held_up_[strand_of(Collective::send, peer)]);
     follow(pairs_[peer].receives, status.receives[peer], held_up_[strand_of(Collective::recv, peer)]);
   }
   // The history is short, and must still hold the call in which a kernel is stuck. So it waits for the kernels.
   const std::lock_guard lock(backlog_mutex_);
-  const uint64_t due = collectives_.issued + captured_ + forgone_;
+  const uint64_t due = collectives_.issued - held_up + captured_ + forgone_;
   for (; !backlog_.empty() && history_.recorded() < due; backlog_.pop_front())
     history_.record(history_.recorded(), backlog_.front());
 }

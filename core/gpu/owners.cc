@@ -16,6 +16,8 @@ namespace {
 
 struct Releases {
   std::atomic<int> pending = 0;
+  // The runtime would take other memory at their addresses for these pages.
+  std::vector<std::shared_ptr<const Mapping>> still_pinned;
 };
 
 // Runs the task until it returns true. If it cannot even be queued, what it would release is lost.
@@ -79,7 +81,11 @@ Pinned pin(const Device& device, Mapping pages) {
   void* on_device = nullptr;
   device.call(fmt::format("pin {} bytes of host memory", kept->size()), &Module::pin, kept->data(),
               kept->size(), &on_device);
-  const auto unpin = [device, kept](void*) { return device.attempt(&Module::unpin, kept->data()); };
+  const auto unpin = [device, kept](void*) {
+    const Result result = device.attempt(&Module::unpin, kept->data());
+    if (result != Result::success) per_process<Releases>().still_pinned.push_back(kept);
+    return result;
+  };
   return {own(device, on_device, unpin), kept->data()};
 }
 

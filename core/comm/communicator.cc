@@ -134,7 +134,8 @@ void Communicator::on_tick(Clock::time_point now) {
     gpu_->update_ledger();
   }
   audit_->tick(now);
-  receipts_->tick();
+  // A call counts as completed on a GPU while some of its channels may still be receiving.
+  if (receipts_->owes_any() && (!gpu_ || gpu_->launches_have_ended())) receipts_->tick();
 }
 
 void Communicator::await_init() const {

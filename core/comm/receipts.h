@@ -24,6 +24,8 @@ class Receipts {
   // Also takes goodbyes, and leaves them unread.
   void on_message(int peer, bootstrap::Message& message);
 
+  bool owes_any() const { return !owed_.empty(); }
+
   // Gives those that have become due.
   void tick();
 

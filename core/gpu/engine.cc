@@ -166,7 +166,8 @@ void Engine::update_ledger() {
     follow(pairs_[peer].sends, status.sends[peer], held_up_[strand_of(Collective::send, peer)]);
     follow(pairs_[peer].receives, status.receives[peer], held_up_[strand_of(Collective::recv, peer)]);
   }
-  // The history is short, and must still hold the call in which a kernel is stuck. So it waits for the kernels.
+  // The history is short, and must still hold the call in which a kernel is stuck. So it waits for the
+  // kernels.
   const std::lock_guard lock(backlog_mutex_);
   const uint64_t due = collectives_.issued - held_up + captured_ + forgone_;
   for (; !backlog_.empty() && history_.recorded() < due; backlog_.pop_front())
@@ -215,7 +216,7 @@ bool Engine::is_in_a_call() const {
 bool Engine::is_idle() noexcept {
   bool idle = true;
   try {
-    idle = order_->is_idle() && !is_in_a_call() && net_links_->is_flushed();
+    idle = launches_have_ended() && !is_in_a_call() && net_links_->is_flushed();
   } catch (const std::exception&) {
     errands_->fail_all(current_error());
   }

@@ -40,6 +40,9 @@ class Engine : public host::Ledger {
   // Fails the communicator if a kernel has.
   void notice_fault() noexcept;
 
+  // But for those of graphs. Throws if the device has failed.
+  bool launches_have_ended() { return order_->is_idle(); }
+
   // Whether the kernels have ended and the net has taken what they sent. It also notices a device's failure.
   bool is_idle() noexcept;
 

@@ -88,7 +88,7 @@ typedef enum { ncclScalarDevice = 0, ncclScalarHostImmediate = 1 } ncclScalarRes
 #define NCCL_CTA_POLICY_EFFICIENCY 1
 #define NCCL_CTA_POLICY_ZERO 2
 
-/* Start from NCCL_CONFIG_INITIALIZER. A host communicator uses blocking, netName, trafficClass and commName.
+/* Start from NCCL_CONFIG_INITIALIZER. Weft uses blocking, netName, trafficClass, commName and maxCTAs.
  */
 typedef struct {
   size_t size;

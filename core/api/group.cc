@@ -151,6 +151,31 @@ bool try_short_transfers(std::span<Request> requests) {
   return true;
 }
 
+// A tuner that fails one call fails the whole group, whose collectives other ranks may yet run.
+void plan_all(Group& group) {
+  try {
+    for (Request& request : group.requests) {
+      if (!request.done) group.operations.emplace_back(request.comm->engine(), request.call);
+    }
+  } catch (const host::Chooser::TunerFailure& failure) {
+    for (Request& request : group.requests) {
+      if (!schedule::is_point_to_point(request.call.collective) && !request.comm->failure().raised())
+        request.comm->engine().forgo(request.call, failure);
+    }
+    throw;
+  }
+}
+
+host::Operation plan_alone(Request& request) {
+  host::Engine& engine = request.comm->engine();
+  try {
+    return {engine, request.call};
+  } catch (const host::Chooser::TunerFailure& failure) {
+    engine.forgo(request.call, failure);
+    throw;
+  }
+}
+
 // Nothing is issued until every call is known to be possible.
 ncclResult_t launch(Group& group) {
   if (group.requests.empty()) return ncclSuccess;
@@ -167,9 +192,7 @@ ncclResult_t launch(Group& group) {
   } else if (all_short && all_run_now && try_short_transfers(group.requests)) {
     return ncclSuccess;
   }
-  for (Request& request : group.requests) {
-    if (!request.done) group.operations.emplace_back(request.comm->engine(), request.call);
-  }
+  plan_all(group);
   if (!group.traces.empty()) trace_launch(group);
   if (!all_run_now) return send_to_streams(group);
   for (host::Operation& operation : group.operations) operation.issue();
@@ -211,7 +234,7 @@ ncclResult_t submit(Request&& request) {
   }
   if (runs_now(request) && !is_self_transfer(request) && request.comm->profiling() == nullptr) {
     if (host::ShortTransfers::suits(request.call) && try_short_transfers({&request, 1})) return ncclSuccess;
-    host::Operation operation(request.comm->engine(), request.call);
+    host::Operation operation = plan_alone(request);
     operation.issue();
     host::run_to_end({&operation, 1});
     return ncclSuccess;

@@ -69,7 +69,8 @@ std::string expand(std::string_view pattern, const std::string& host) {
   return path;
 }
 
-// Appends, so that ranks that share the file do not write over each other's lines.
+// Appends, so that ranks that share the file do not write over each other's lines. As in NCCL it is emptied
+// first.
 FILE* open_debug_file(const std::string& path) {
   if (debug_file != nullptr && debug_file->path == path) return debug_file->stream.get();
   const int fd = open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666);

@@ -5,12 +5,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <boost/algorithm/string/classification.hpp>
+#include <boost/algorithm/string/split.hpp>
 #include <boost/algorithm/string/trim.hpp>
 #include <cerrno>
 #include <cstdlib>
 #include <map>
 #include <set>
-#include <sstream>
 #include <vector>
 
 #include "base/log.h"
@@ -36,17 +37,6 @@ struct Cache {
   std::set<std::string> rejected;
 };
 
-std::vector<std::string> words_of(std::string list) {
-  std::replace(list.begin(), list.end(), '|', ',');
-  std::vector<std::string> words;
-  std::istringstream stream(list);
-  for (std::string word; std::getline(stream, word, ',');) {
-    boost::algorithm::trim(word);
-    if (!word.empty()) words.push_back(word);
-  }
-  return words;
-}
-
 std::optional<Assignment> trimmed(std::optional<Assignment> given) {
   if (given) boost::algorithm::trim(given->text);
   return given && !given->text.empty() ? given : std::nullopt;
@@ -54,7 +44,7 @@ std::optional<Assignment> trimmed(std::optional<Assignment> given) {
 
 bool is_cached(std::string_view name) {
   if (name == params::kNoCache.name()) return true;
-  const auto listed = words_of(params::kNoCache.text().value_or(""));
+  const auto listed = split_list(params::kNoCache.text().value_or(""), ",|");
   return std::none_of(listed.begin(), listed.end(), [&](const std::string& word) {
     return same_word(word, name) || same_word(word, "ALL");
   });
@@ -87,7 +77,7 @@ std::string with_unit(int64_t number) {
 std::optional<int64_t> parse_mask(const std::string& text, std::span<const Param::Bits> bits, int64_t all) {
   const bool inverted = text.starts_with('^');
   int64_t mask = 0;
-  for (const std::string& word : words_of(text.substr(inverted ? 1 : 0))) {
+  for (const std::string& word : split_list(text.substr(inverted ? 1 : 0), ",|")) {
     const auto named = std::find_if(bits.begin(), bits.end(),
                                     [&](const auto& known) { return same_word(word, known.word); });
     if (named == bits.end()) return std::nullopt;
@@ -113,6 +103,14 @@ std::string spell_mask(int64_t mask, std::span<const Param::Bits> bits) {
 
 bool same_word(std::string_view a, std::string_view b) {
   return a.size() == b.size() && strncasecmp(a.data(), b.data(), a.size()) == 0;
+}
+
+std::vector<std::string> split_list(std::string_view list, const char* separators) {
+  std::vector<std::string> entries;
+  boost::algorithm::split(entries, list, boost::algorithm::is_any_of(separators));
+  for (std::string& entry : entries) boost::algorithm::trim(entry);
+  std::erase(entries, "");
+  return entries;
 }
 
 std::optional<Assignment> from_environment(const char* name) {
@@ -157,6 +155,11 @@ std::optional<Assignment> Param::assignment() const {
 std::optional<std::string> Param::text() const {
   const auto given = assignment();
   return given ? std::optional(given->text) : std::nullopt;
+}
+
+bool Param::is_empty() const {
+  const ParamSource source = current_source;
+  return !text() && (source != nullptr ? source : from_environment)(name_).has_value();
 }
 
 std::optional<int64_t> Param::parse(const std::string& text) const {

@@ -6,11 +6,15 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace weft {
 
 // Equality without regard to ASCII letter case.
 bool same_word(std::string_view a, std::string_view b);
+
+// The entries of a list, without their blanks and without empty ones.
+std::vector<std::string> split_list(std::string_view list, const char* separators);
 
 // The text that a name is set to, and by what: "environment", "file /etc/nccl.conf:3".
 struct Assignment {
@@ -56,6 +60,9 @@ class Param {
 
   // The text as set, without surrounding blanks; nothing if it is unset or empty.
   std::optional<std::string> text() const;
+
+  // Set, but to nothing.
+  bool is_empty() const;
 
   // What any type but a text is set to; nothing if it is unset. A bad value counts as unset, with a warning.
   std::optional<int64_t> number() const;

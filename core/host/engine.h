@@ -35,8 +35,7 @@ class Engine {
         movers_{Mover(links, link::Lane::collective, options_),
                 Mover(links, link::Lane::point_to_point, options_)},
         pairs_(options_.ranks),
-        planner_(options_.fabric, options_.rank, options_.streaming_bytes,
-                 [this](const Call& call, const Error& error) { forgo(call, error); }) {}
+        planner_(options_.fabric, options_.rank, options_.streaming_bytes) {}
 
   const Options& options() const { return options_; }
   const Queue& collectives() const { return collectives_; }
@@ -44,6 +43,9 @@ class Engine {
   const Queue& receives_from(int peer) const { return pairs_[peer].receives; }
   Planner& planner() { return planner_; }
   const CallHistory& history() const { return history_; }
+
+  // For a collective that is given up because a tuner failed.
+  void forgo(const Call& call, const Error& error);
 
   // Sends and receives share links but not queues, so threads take turns at them.
   bool try_lock_pairs() { return !pairs_locked_.exchange(true, std::memory_order_acquire); }
@@ -56,8 +58,6 @@ class Engine {
   struct Pair {
     Queue sends, receives;
   };
-
-  void forgo(const Call& call, const Error& error);
 
   Options options_;
   link::Links& links_;

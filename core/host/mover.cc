@@ -297,7 +297,7 @@ Mover::Outcome Mover::run(const Task& task, const Step& step, const Refill* refi
   for (const Inbound& in : inbound_) in.link->consume();
   for (const Outbound& out : outbound_) send(task, step, out, local);
   if (uses_outbox_) links_.advance_outbox();
-  if (bytes == task.id.bytes && outbound_.size() == 1 && !options_.crowded)
+  if (task.is_one_round && outbound_.size() == 1 && !options_.crowded)
     prefetch_next_room(outbound_[0], bytes);
   if (writes.refill_room == nullptr) return Outcome::done;
   send(refill->task, refill->step, {inbound_[0].link, inbound_[0].peer, writes.refill_room},

@@ -58,6 +58,7 @@ Plan Planner::plan_transfer(const Call& call) const {
           schedule::one_shot::transfer(shape, {}),
           {.id = identify(call, shape.algorithm),
            .output_store = bytes >= streaming_bytes_ ? Store::streamed : Store::cached,
+           .is_one_round = extent.rounds == 1,
            .lends_in_exchange = lends_in_exchange(call.collective, extent)}};
 }
 
@@ -92,13 +93,8 @@ schedule::Shape Planner::shape_of(const Call& call, const schedule::Demand& dema
             .slice = fabric_.message_bytes,
             .uneven = call.uneven.data()};
   }
-  try {
-    return call.count > 0 ? chooser_.choose(demand)
-                          : schedule::Shape{.collective = call.collective, .ranks = fabric_.ranks};
-  } catch (const Chooser::TunerFailure& failure) {
-    forgo_(call, failure);
-    throw;
-  }
+  return call.count > 0 ? chooser_.choose(demand)
+                        : schedule::Shape{.collective = call.collective, .ranks = fabric_.ranks};
 }
 
 Plan Planner::plan_collective(const Call& call, const schedule::Shape& shape) const {
@@ -108,6 +104,7 @@ Plan Planner::plan_collective(const Call& call, const schedule::Shape& shape) co
     plan.step = schedule::step(plan.shape, rank_, {});
   }
   plan.task.id = identify(call, shape);
+  plan.task.is_one_round = plan.extent.rounds == 1;
   plan.task.uneven = plan.shape.uneven;
   // NCCL has no in-place all-to-all, but its benchmark runs one; with copies it comes out right.
   plan.task.may_lend = shape.protocol == schedule::Protocol::simple &&

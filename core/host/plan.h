@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "host/call.h"
 #include "host/chooser.h"
 #include "host/kernels/fold.h"
@@ -25,6 +23,7 @@ struct Task {
   uint8_t element_bytes = 1;
   Store output_store = Store::cached;
   bool scaled = false;
+  bool is_one_round = false;
   bool may_lend = true;
   bool lends_in_exchange = true;  // Also where slots go back and forth.
 };
@@ -42,16 +41,9 @@ schedule::Demand demand_of(const Call& call);
 
 class Planner {
  public:
-  // Hears of a call that the tuner has failed, before the error is thrown.
-  using Forgo = std::function<void(const Call&, const Error&)>;
-
   // An output of `streaming_bytes` would not stay in the cache anyway.
-  Planner(const schedule::Fabric& fabric, int rank, size_t streaming_bytes, Forgo forgo)
-      : fabric_(fabric),
-        rank_(rank),
-        streaming_bytes_(streaming_bytes),
-        chooser_(fabric),
-        forgo_(std::move(forgo)) {}
+  Planner(const schedule::Fabric& fabric, int rank, size_t streaming_bytes)
+      : fabric_(fabric), rank_(rank), streaming_bytes_(streaming_bytes), chooser_(fabric) {}
 
   Chooser& chooser() { return chooser_; }
 
@@ -96,7 +88,6 @@ class Planner {
   size_t streaming_bytes_;
   std::array<Remembered, static_cast<size_t>(schedule::Collective::send)> last_;
   Chooser chooser_;
-  Forgo forgo_;
 };
 
 }  // namespace weft::host

@@ -3,8 +3,10 @@
 #include <map>
 
 #include "base/log.h"
+#include "base/params.h"
 #include "base/per_process.h"
 #include "base/per_thread.h"
+#include "base/thread.h"
 
 namespace weft::plugin {
 namespace {
@@ -13,16 +15,64 @@ struct LoggedFailure {
   std::optional<Error> first;
 };
 
+// Never freed, and only ever added to at its head, so that a fork finds it whole.
+struct KnownTable {
+  const void* table;
+  KnownTable* next;
+  TableState state;
+};
+constinit KnownTable* known_tables = nullptr;
+
+struct TableLocks {
+  std::mutex mutex;  // Also for known_tables.
+  std::map<const void*, std::recursive_timed_mutex> turns;
+};
+
+std::recursive_timed_mutex& turn_of(const void* table) {
+  auto& locks = per_process<TableLocks>();
+  const std::lock_guard lock(locks.mutex);
+  return locks.turns[table];
+}
+
+// By the system clock, since ThreadSanitizer does not know the other kind of timed lock.
+Turn try_turn(const void* table, std::chrono::milliseconds patience) {
+  return {turn_of(table), std::chrono::system_clock::now() + patience};
+}
+
 }  // namespace
 
 TableState& table_state(const void* table) {
-  struct States {
-    std::mutex mutex;
-    std::map<const void*, TableState> by_table;
-  };
-  auto& states = per_process<States>();
-  const std::lock_guard lock(states.mutex);
-  return states.by_table[table];
+  const std::lock_guard lock(per_process<TableLocks>().mutex);
+  for (KnownTable* known = known_tables; known != nullptr; known = known->next) {
+    if (known->table == table) return known->state;
+  }
+  return (known_tables = new KnownTable{table, known_tables, {}})->state;
+}
+
+Turn take_turn(const void* table) { return Turn(turn_of(table)); }
+
+Turn take_turn_to_start(const void* table, std::string_view plugin) {
+  const std::chrono::seconds patience(params::kInitTimeout.get());
+  Turn turn = try_turn(table, patience);
+  if (!turn) {
+    fail(ncclTimeout, "plugin {} has been in another communicator's init or finalize for {} s ({})", plugin,
+         patience.count(), params::kInitTimeout.name());
+  }
+  log::take_plugin_warning();  // An earlier warning is no reason for a later failure.
+  return turn;
+}
+
+void finalize_in_turn(const void* table, std::function<void()> finalize) noexcept {
+  constexpr std::chrono::milliseconds kPatience{100};
+  try {
+    if (const Turn turn = try_turn(table, kPatience)) return finalize();
+    start_thread("weft-finalize", [table, finalize = std::move(finalize)] {
+      const Turn turn = take_turn(table);
+      finalize();
+    }).detach();
+  } catch (...) {
+    report(current_error());
+  }
 }
 
 void fail_call(std::string_view plugin, const char* call, ncclResult_t result) {

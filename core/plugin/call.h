@@ -1,6 +1,7 @@
 // What calls into plugins of any kind and version have in common.
 #pragma once
 
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string_view>
@@ -9,15 +10,27 @@
 
 namespace weft::plugin {
 
-// What the process knows about one exported table.
+// What the process knows about one exported table. A forked child keeps it, as the plugin keeps its own
+// state.
 struct TableState {
-  std::recursive_mutex mutex;    // Held around init and finalize, which plugins do not expect to overlap.
-  std::optional<Error> refusal;  // Why the plugin is not to be started again.
+  std::optional<Error> refusal;           // Why the plugin is not to be started again.
   std::optional<std::string> first_name;  // Before any init, which may rename the table.
   bool started = false;                   // An init has succeeded.
   int event_mask = 0;                     // A profiler keeps its address.
 };
 TableState& table_state(const void* table);
+
+// Plugins do not expect inits and finalizes to overlap, so each takes the table's turn, which also guards its
+// state. This one throws if another call keeps the turn for WEFT_INIT_TIMEOUT.
+using Turn = std::unique_lock<std::recursive_timed_mutex>;
+Turn take_turn_to_start(const void* table, std::string_view plugin);
+
+// If another call keeps the turn, this leaves `finalize` to a thread that waits for it, so that no abort
+// does.
+void finalize_in_turn(const void* table, std::function<void()> finalize) noexcept;
+
+// Blocks for as long as it takes.
+Turn take_turn(const void* table);
 
 // Throws the plugin's result code, with the warning that it last logged on this thread as the reason.
 [[noreturn, gnu::cold]] void fail_call(std::string_view plugin, const char* call, ncclResult_t result);

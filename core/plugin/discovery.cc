@@ -2,9 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <boost/algorithm/string/trim.hpp>
 #include <set>
-#include <sstream>
 
 #include "base/log.h"
 #include "base/params.h"
@@ -27,19 +25,9 @@ void warn_once(const std::string& text) {
   if (warnings.given.insert(text).second) log::warn("{}", text);
 }
 
-std::vector<std::string> entries(const std::string& list, char separator) {
-  std::vector<std::string> found;
-  std::istringstream stream(list);
-  for (std::string entry; std::getline(stream, entry, separator);) {
-    boost::algorithm::trim(entry);
-    if (!entry.empty()) found.push_back(entry);
-  }
-  return found;
-}
-
 std::vector<fs::path> plugin_folders() {
   std::vector<fs::path> folders;
-  for (const std::string& folder : entries(params::kPluginPath.text().value_or(""), ':')) {
+  for (const std::string& folder : split_list(params::kPluginPath.text().value_or(""), ":")) {
     if (folder.starts_with('/')) {
       folders.emplace_back(folder);
     } else {
@@ -113,7 +101,7 @@ std::vector<Candidate> external_candidates(const Kind& kind, const std::optional
     return {{Origin::implicit, files.front(), everywhere(files)}};
   }
   std::vector<Candidate> candidates;
-  for (const std::string& entry : entries(*setting, ',')) {
+  for (const std::string& entry : split_list(*setting, ",")) {
     if (!same_word(entry, "none")) candidates.push_back({Origin::named, entry, paths_for(kind, entry)});
   }
   return candidates;

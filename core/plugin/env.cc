@@ -128,7 +128,8 @@ void start_layers(EnvLayers& layers) {
 
 // NCCL's own socket transport sees an env plugin's values. Ours is a plugin, and has only getenv.
 void pass_on_socket_settings(EnvLayers& layers) {
-  for (const char* name : {params::kSocketIfname.name(), params::kSocketFamily.name()}) {
+  for (const char* name :
+       {params::kSocketIfname.name(), params::kSocketFamily.name(), params::kCommId.name()}) {
     const std::optional<Assignment> given = from_layers(name);
     const std::optional<Assignment> present = from_environment(name);
     if (!given || (present && present->text == given->text)) continue;
@@ -152,8 +153,8 @@ void load_layers() {
   EnvLayers& layers = *(env_layers = new EnvLayers);  // Never freed: threads may read settings during exit.
   try {
     start_layers(layers);
-  } catch (const Error& error) {
-    layers.failure = error;
+  } catch (...) {
+    layers.failure = current_error();
   }
   std::atexit(finalize_layers);
   pass_on_socket_settings(layers);

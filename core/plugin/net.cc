@@ -20,22 +20,23 @@ struct Attempt {
 };
 
 std::vector<Candidate> net_candidates() {
-  std::vector<Candidate> candidates = external_candidates(kNetKind, params::kNetPlugin.text());
-  candidates.push_back(bundled_candidate(kNetKind, "socket"));
+  // In NCCL an empty value means "none" for this kind alone.
+  std::vector<Candidate> candidates;
+  if (!params::kNetPlugin.is_empty()) candidates = external_candidates(kNetKind, params::kNetPlugin.text());
+  candidates.push_back(bundled_net());
   return candidates;
 }
 
 // Returns null, with a problem in the finding, if the plugin cannot serve.
 std::unique_ptr<Net> start(Finding& finding, const NetRequest& request) {
   TableState& state = table_state(finding.table->address);
-  const std::lock_guard lock(state.mutex);
+  const Turn turn = take_turn_to_start(finding.table->address, finding.library);
   if (!state.first_name) state.first_name = table_name(*finding.table);
   finding.name = *state.first_name;
   if (state.refusal) {
     finding.problem = state.refusal->what();
     return nullptr;
   }
-  log::take_plugin_warning();  // An earlier warning is no reason for a later failure.
   try {
     std::unique_ptr<Net> net = start_net(*finding.table, request);
     log::take_plugin_warning();

@@ -98,7 +98,7 @@ class NetBase : public Net {
 
  private:
   Table table_;
-  bool bundled_ = std::filesystem::path(table_.library.path()).parent_path() == Library::bundled_folder();
+  bool bundled_ = table_.library.path() == bundled_net().paths.front();
   std::string name_;
   std::vector<NetDevice> devices_;
 };
@@ -125,7 +125,7 @@ class Adapter final : public NetBase {
   }
   Adapter(const Adapter&) = delete;
   ~Adapter() override {
-    const std::lock_guard lock(state().mutex);
+    const Turn turn = take_turn(abi_.table);
     note("finalize", abi_.finalize());
   }
 

@@ -6,7 +6,9 @@
 
 namespace weft::plugin {
 
-// Requires the table's TableState::mutex. Throws if the plugin cannot serve.
+inline Candidate bundled_net() { return bundled_candidate(kNetKind, "socket"); }
+
+// Requires the table's turn. Throws if the plugin cannot serve.
 std::unique_ptr<Net> start_net(const Table& table, const NetRequest& request);
 
 }  // namespace weft::plugin

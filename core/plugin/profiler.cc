@@ -30,14 +30,11 @@ class ProfilerBase : public Profiler {
  public:
   const std::string& name() const override { return name_; }
 
-  std::string failure() const override {
-    const std::lock_guard lock(state_.mutex);
-    return failure_;
-  }
-
  protected:
   ProfilerBase(const Table& table, ProfilerJob job)
-      : name_(table_name(table)), job_(std::move(job)), state_(table_state(table.address)) {}
+      : name_(table_name(table)),
+        job_(std::make_shared<const ProfilerJob>(std::move(job))),
+        mask_(table_state(table.address).event_mask) {}
 
   template <typename Call>
   void attempt(const char* slot, Call call) noexcept {
@@ -51,20 +48,18 @@ class ProfilerBase : public Profiler {
   [[gnu::cold]] void turn_off() noexcept {
     if (is_off_.exchange(true)) return;
     try {
-      const std::lock_guard lock(state_.mutex);
-      failure_ = current_error().what();
-      keep_logged_failure(current_error());
-      log::warn("rank {} goes on without a profiler: {}", job_.rank, failure_);
+      const Error error = current_error();
+      keep_logged_failure(error);
+      log::warn("rank {} goes on without a profiler: {}", job_->rank, error.what());
     } catch (const std::bad_alloc&) {  // It is off all the same.
     }
   }
 
   std::string name_;
-  ProfilerJob job_;  // Plugins keep the address of its name.
-  TableState& state_;
+  std::shared_ptr<const ProfilerJob> job_;  // Plugins keep the address of its name.
+  int& mask_;
   void* context_ = nullptr;
   std::atomic<bool> is_off_ = false;
-  std::string failure_;
 };
 
 template <typename Abi>
@@ -74,24 +69,23 @@ class ProfilerAdapter final : public ProfilerBase {
       : ProfilerBase(table, job), plugin_(*static_cast<const typename Abi::Functions*>(table.address)) {
     if (plugin_.init == nullptr || plugin_.startEvent == nullptr)
       fail(ncclInvalidUsage, "plugin {}: {} is null", name_, plugin_.init == nullptr ? "init" : "startEvent");
-    const std::lock_guard lock(state_.mutex);
-    log::take_plugin_warning();  // An earlier warning is no reason for a later failure.
-    check_call(name_, "init", Abi::init(plugin_, &context_, &state_.event_mask, job_));
+    const Turn turn = take_turn_to_start(&plugin_, name_);
+    check_call(name_, "init", Abi::init(plugin_, &context_, &mask_, *job_));
   }
   ProfilerAdapter(const ProfilerAdapter&) = delete;
 
   // As in NCCL, a null context is not finalized: NVIDIA's inspector would crash.
   ~ProfilerAdapter() override {
-    const std::lock_guard lock(state_.mutex);
-    if (context_ != nullptr && plugin_.finalize != nullptr)
-      attempt("finalize", [&] { return plugin_.finalize(context_); });
+    if (context_ == nullptr || plugin_.finalize == nullptr) return;
+    finalize_in_turn(&plugin_, [finalize = plugin_.finalize, context = context_, name = name_, kept = job_] {
+      note_call(name, "finalize", finalize(context));
+    });
   }
 
   int wanted_events() const override {
     constexpr int kKnown = 2 * Abi::kLastEvent - 1;
     if (is_off_.load(std::memory_order_relaxed)) return 0;
-    return with_ancestors(std::atomic_ref(state_.event_mask).load(std::memory_order_relaxed) & kKnown) &
-           kKnown;
+    return with_ancestors(std::atomic_ref(mask_).load(std::memory_order_relaxed) & kKnown) & kKnown;
   }
 
   void* start(EventDescriptor& event) noexcept override {
@@ -104,10 +98,10 @@ class ProfilerAdapter final : public ProfilerBase {
       early.parentObj = event.parentObj;
       if (event.type == ncclProfileColl) {
         early.parentObj = event.coll.parentGroup;
-        Abi::complete(early.coll, job_);
+        Abi::complete(early.coll, *job_);
       } else if (event.type == ncclProfileP2p) {
         early.parentObj = event.p2p.parentGroup;
-        Abi::complete(early.p2p, job_);
+        Abi::complete(early.p2p, *job_);
       }
       return start_as_is(&early);
     }

@@ -12,7 +12,7 @@ namespace {
 template <typename Array>
 void fill_all(Array& array, double value) {
   for (auto& item : array) {
-    if constexpr (std::rank_v < Array >> 1) {
+    if constexpr (std::rank_v<Array> != 1) {
       fill_all(item, value);
     } else {
       item = value;
@@ -26,20 +26,22 @@ class TunerAdapter final : public Tuner {
   TunerAdapter(const Table& table, const TunerJob& job, TunerConstants& constants)
       : plugin_(*static_cast<const typename Abi::Functions*>(table.address)),
         name_(table_name(table)),
-        setup_{job, constants} {
+        setup_(std::make_shared<TunerSetup>(TunerSetup{job, constants})) {
     if (plugin_.init == nullptr || plugin_.getCollInfo == nullptr)
       fail(ncclInvalidUsage, "plugin {}: {} is null", name_,
            plugin_.init == nullptr ? "init" : "getCollInfo");
-    const std::lock_guard lock(table_state(&plugin_).mutex);
-    log::take_plugin_warning();  // An earlier warning is no reason for a later failure.
-    check_call(name_, "init", Abi::init(plugin_, &context_, setup_));
-    constants = setup_.constants;
+    const Turn turn = take_turn_to_start(&plugin_, name_);
+    check_call(name_, "init", Abi::init(plugin_, &context_, *setup_));
+    constants = setup_->constants;
   }
   TunerAdapter(const TunerAdapter&) = delete;
 
   ~TunerAdapter() override {
-    const std::lock_guard lock(table_state(&plugin_).mutex);
-    if (const auto finalize = Abi::finalize(plugin_)) note_call(name_, "finalize", finalize(context_));
+    const auto finalize = Abi::finalize(plugin_);
+    if (finalize == nullptr) return;
+    finalize_in_turn(&plugin_, [finalize, context = context_, name = name_, kept = setup_] {
+      note_call(name, "finalize", finalize(context));
+    });
   }
 
   const std::string& name() const override { return name_; }
@@ -61,8 +63,8 @@ class TunerAdapter final : public Tuner {
  private:
   const typename Abi::Functions& plugin_;
   std::string name_;
-  TunerSetup setup_;
-  void* context_ = nullptr;  // A plugin may leave it null.
+  std::shared_ptr<TunerSetup> setup_;  // The plugin may keep addresses in it.
+  void* context_ = nullptr;            // A plugin may leave it null.
 };
 
 template <int kVersion = kTunerKind.newest>

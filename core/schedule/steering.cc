@@ -3,9 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <boost/algorithm/string/classification.hpp>
-#include <boost/algorithm/string/split.hpp>
-#include <boost/algorithm/string/trim.hpp>
 #include <charconv>
 #include <span>
 #include <string>
@@ -21,14 +18,6 @@ using Names = std::span<const char* const>;
 
 // NCCL's names for our algorithms, in their order, then its names that stand for none of them.
 constexpr std::array kNcclNames{"CollNetDirect", "NVLS", "Ring", "Tree", "PAT", "CollNetChain", "NVLSTree"};
-
-std::vector<std::string> split(std::string_view text, const char* separator) {
-  std::vector<std::string> parts;
-  boost::algorithm::split(parts, text, boost::algorithm::is_any_of(separator));
-  for (std::string& part : parts) boost::algorithm::trim(part);
-  std::erase(parts, "");
-  return parts;
-}
 
 std::optional<size_t> position(Names names, std::string_view word) {
   const auto found =
@@ -53,7 +42,8 @@ size_t read_protocol(std::string_view word) { return look_up("protocol", kProtoc
 uint32_t read_list(std::string_view list, size_t (*read_word)(std::string_view)) {
   const bool inverted = list.starts_with('^');
   uint32_t mask = 0;
-  for (const std::string& word : split(list.substr(inverted ? 1 : 0), ",")) mask |= 1U << read_word(word);
+  for (const std::string& word : split_list(list.substr(inverted ? 1 : 0), ","))
+    mask |= 1U << read_word(word);
   return inverted ? ~mask : mask;
 }
 
@@ -75,8 +65,8 @@ auto read_clauses(Decider by, Parameter parameter, std::string_view text) {
   std::array<Steering::Wish, kSteerableCollectives> wishes;
   const Names steerable = Names(kCollectiveNames).first(wishes.size());
   bool first = true;
-  for (const std::string& clause : split(text, ";")) {
-    const std::vector<std::string> parts = split(clause, ":");
+  for (const std::string& clause : split_list(text, ";")) {
+    const std::vector<std::string> parts = split_list(clause, ":");
     if (parts.size() == 1 && first) {
       wishes.fill({read_value(parameter, parts[0]), by});
     } else if (const auto collective = parts.size() == 2 ? position(steerable, parts[0]) : std::nullopt) {

@@ -145,6 +145,7 @@ TEST(Discovery, SearchesAMovedTreeAndTheLibraryPathButNotTheWorkingDirectory) {
   EXPECT_EQ(probe("NCCL_NET_PLUGIN=./mine"), "healthy");
   EXPECT_EQ(probe("LD_LIBRARY_PATH=\"$WORK\""), "healthy");
   EXPECT_EQ(probe("LD_LIBRARY_PATH=\"$WORK\" NCCL_NET_PLUGIN=none"), "Socket");
+  EXPECT_EQ(probe("LD_LIBRARY_PATH=\"$WORK\" NCCL_NET_PLUGIN="), "Socket");
   fs::remove(tree.path() / "work/mine");
   EXPECT_EQ(probe("LD_LIBRARY_PATH=\"$WORK\" NCCL_NET_PLUGIN=mine"), "healthy");
   EXPECT_EQ(probe("LD_LIBRARY_PATH=/absent: WEFT_PLUGIN_PATH=.:"), "Socket");

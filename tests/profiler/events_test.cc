@@ -304,6 +304,19 @@ TEST(Profilers, PairEachInitWithOneFinalize) {
   });
 }
 
+TEST(Profilers, KeepTheirMaskInAForkedChild) {
+  run(profiled("v7", {.ranks = 1}), [](Rank& me) {
+    me.destroy();  // TSan cannot follow the child of a process with threads.
+    const int* parents_mask = Fake(7)->mask;
+    run_alone([&] {
+      ncclComm_t comm = nullptr;
+      ASSERT_OK(ncclCommInitAll(&comm, 1, nullptr));
+      EXPECT_EQ(Fake(7)->mask, parents_mask);
+      EXPECT_OK(ncclCommDestroy(comm));
+    });
+  });
+}
+
 TEST(Profilers, ThatCannotBeUsedAreLeftOutWithOneWarningEach) {
   launch(profiled("absent, v7, v7, libnccl-net-socket.so"), [](Rank& me) {
     for (int made = 1; made <= 2; ++made) {

@@ -279,6 +279,24 @@ TEST(Tuner, ThatFailsOnAllRanksFailsOnlyThatCall) {
   });
 }
 
+TEST(Tuner, ThatFailsInAGroupOfSeveralRanksFailsOnlyThatGroup) {
+  launch(tuned({.ranks = 1}), [](Rank&) {
+    std::array<ncclComm_t, 2> comms{};
+    ASSERT_OK(ncclCommInitAll(comms.data(), 2, nullptr));
+    const Member first{comms[0], 0, 2};
+    const Member second{comms[1], 1, 2};
+    const Call untuned{.kind = Kind::all_to_all};
+    std::array operations{Operation(first, untuned), Operation(first, {}), Operation(second, untuned),
+                          Operation(second, {})};
+    script.adjust_result = ncclSystemError;
+    EXPECT_ERROR(issue_group({&operations[0], &operations[1], &operations[2], &operations[3]}),
+                 ncclSystemError, "getCollInfo");
+    script.adjust_result = ncclSuccess;
+    check_group({{first, {}}, {second, {}}});
+    for (ncclComm_t comm : comms) EXPECT_OK(ncclCommDestroy(comm));
+  });
+}
+
 TEST(Tuner, ThatFailsOnOneRankLeavesNoOtherWaiting) {
   for (const int failures : {1, 5, 100}) {
     run(tuned({.ranks = 3}), [&](Rank& me) {
@@ -409,6 +427,25 @@ TEST(TunerInit, ThatHangsTimesOutTheOthers) {
     if (me.rank == 1) script.init = [&](const FakeInit&) { me.meet(); };
     EXPECT_ERROR(join(me), ncclTimeout, "rank 1");
     if (me.rank == 0) me.meet();
+  });
+}
+
+TEST(TunerInit, ThatHangsHoldsUpNoOtherCommunicatorsEnd) {
+  run(tuned({.ranks = 1}), [](Rank& me) {
+    std::atomic<bool> has_begun = false;
+    std::atomic<bool> may_return = false;
+    script.init = [&](const FakeInit&) {
+      has_begun = true;
+      EXPECT_TRUE(eventually([&] { return may_return.load(); }));
+    };
+    ncclComm_t healthy = me.comm;
+    const ncclResult_t begun = join_without_blocking(me);
+    ASSERT_TRUE(eventually([&] { return has_begun.load(); }));
+    EXPECT_OK(ncclCommAbort(healthy));
+    EXPECT_EQ(script.finalizes, 0);
+    may_return = true;
+    EXPECT_OK(settle(begun, me.comm));
+    EXPECT_TRUE(eventually([] { return script.finalizes == 1; }));
   });
 }
 

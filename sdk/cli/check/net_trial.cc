@@ -14,7 +14,7 @@ constexpr uint64_t kMessagesPerConnection = 1000;  // Beyond them, numbers are s
 NetTrial::NetTrial(Trial& trial) : trial_(trial) {
   const plugin::Table& table = trial.table();
   trial.doing("calling init, devices and getProperties");
-  const std::lock_guard lock(plugin::table_state(table.address).mutex);
+  const plugin::Turn turn = plugin::take_turn(table.address);
   net_ = plugin::start_net(table, {.communicator_id = kCommunicatorId});
 }
 

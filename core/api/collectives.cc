@@ -1,4 +1,6 @@
 // The data calls: each checks its arguments and submits a host::Call.
+#include <fmt/format.h>
+
 #include <cstddef>
 
 #include "api/group.h"
@@ -52,6 +54,11 @@ bool overflows(size_t count, size_t factor) {
   }
 }
 
+[[gnu::cold]] void log_call(Collective collective, Arguments given, ncclComm_t comm, int ranks, void* stream) {
+  log::info(NCCL_COLL, "{}: sendbuff {} recvbuff {} count {} datatype {} op {} root {} comm {} [nranks={}] stream {}",
+            name(collective), given.input, given.output, given.count, given.type, given.op, given.root, fmt::ptr(comm), ranks, stream);
+}
+
 [[gnu::always_inline]] inline Request checked(const Signature& signature, const Arguments& given,
                                               ncclComm_t comm, void* stream) {
   Request request{initialized(comm),
@@ -62,6 +69,7 @@ bool overflows(size_t count, size_t factor) {
                   given.count,
                   checked_type(given.type),
                   given.root};
+  if (request.comm->logs_calls()) log_call(signature.collective, given, comm, request.comm->size(), stream);
   if (signature.root_name != nullptr && (given.root < 0 || given.root >= request.comm->size())) {
     fail(ncclInvalidArgument, "{} {} is not a rank of the {} in this communicator", signature.root_name,
          given.root, request.comm->size());

@@ -151,16 +151,16 @@ bool try_short_transfers(std::span<Request> requests) {
   return true;
 }
 
-// A tuner that fails one call fails the whole group, whose collectives other ranks may yet run.
+// A call without a schedule fails the whole group, whose collectives other ranks may yet run.
 void plan_all(Group& group) {
   try {
     for (Request& request : group.requests) {
       if (!request.done) group.operations.emplace_back(request.comm->engine(), request.call);
     }
-  } catch (const host::Chooser::TunerFailure& failure) {
+  } catch (const host::Chooser::Refusal& refusal) {
     for (Request& request : group.requests) {
       if (!schedule::is_point_to_point(request.call.collective) && !request.comm->failure().raised())
-        request.comm->engine().forgo(request.call, failure);
+        request.comm->engine().forgo(request.call, refusal);
     }
     throw;
   }
@@ -170,8 +170,8 @@ host::Operation plan_alone(Request& request) {
   host::Engine& engine = request.comm->engine();
   try {
     return {engine, request.call};
-  } catch (const host::Chooser::TunerFailure& failure) {
-    engine.forgo(request.call, failure);
+  } catch (const host::Chooser::Refusal& refusal) {
+    engine.forgo(request.call, refusal);
     throw;
   }
 }

@@ -168,8 +168,11 @@ std::optional<int64_t> Param::parse(const std::string& text) const {
     const auto number = parse_integer(text);
     return number && *number >= range_.least && *number <= range_.most ? number : std::nullopt;
   }
-  if (type_ == Type::flag && (text == "1" || same_word(text, "true"))) return 1;
-  if (type_ == Type::flag && (text == "0" || same_word(text, "false"))) return 0;
+  if (type_ == Type::flag) {
+    if (const auto number = parse_integer(text)) return *number != 0;  // As in NCCL.
+    if (same_word(text, "true")) return 1;
+    if (same_word(text, "false")) return 0;
+  }
   for (size_t i = 0; i < words_.size(); ++i) {
     if (same_word(text, words_[i])) return i;
   }

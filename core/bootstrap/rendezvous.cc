@@ -11,10 +11,14 @@ constexpr auto kRedialPause = 20ms;
 // waiting.
 constexpr auto kRootsLastWord = 1s;
 
+// How long a rank that cannot join stays to tell the others why.
+constexpr auto kPatienceWithAProblem = 30s;
+
 }  // namespace
 
 Rendezvous::Rendezvous(const JobId& id, Application application, Clock::time_point deadline)
     : id_(id), application_(std::move(application)), deadline_(deadline) {
+  if (application_.problem) deadline_ = std::min(deadline_, Clock::now() + kPatienceWithAProblem);
   if (id_.rank0_starts_root && application_.rank == 0) {
     // If the address is taken by a second rank 0, its root will tell everybody so.
     Fd listener = listen_tcp(id_.root);
@@ -34,6 +38,7 @@ std::optional<Rendezvous::Outcome> Rendezvous::poll(Clock::time_point now) {
   if (error_) throw Error(*error_);
   if (outcome_ || is_over_) return std::exchange(outcome_, std::nullopt);
   if (now > deadline_ + kRootsLastWord) {
+    if (application_.problem) throw Error(*application_.problem);
     if (address_was_taken_)
       fail_system("start the rendezvous at NCCL_COMM_ID=" + id_.root.text(), EADDRINUSE);
     fail(ncclTimeout, "init waited for WEFT_INIT_TIMEOUT for the rendezvous of {} at {}: {}",
@@ -71,6 +76,7 @@ void Rendezvous::on_lost(Channel& channel, const std::string& reason) {
   if (channel.is_foreign())
     fail(ncclInvalidUsage, "cannot join the rendezvous at {}: {}", id_.root.text(), reason);
   if (id_.rank0_starts_root && !channel.is_proven()) return;  // Rank 0 may not have got there yet.
+  if (application_.problem) throw Error(*application_.problem);
   fail(ncclRemoteError,
        "rank {} with nranks {} lost the rendezvous at {}: {}. Its process has ended, or it has already "
        "finished: a unique id serves one communicator, and all its ranks must give the same nranks",

@@ -94,8 +94,9 @@ void Root::refuse(const Error& error) {
   deadline_ = std::min(deadline_, introduced_ ? Clock::now() : Clock::now() + kStragglerGrace);
 }
 
+// The ranks yet to come must hear of it too. It is for this rank's patience to bound the wait for them.
 void Root::refuse(int rank, const Error& problem) {
-  refuse({problem.code(), fmt::format("rank {}: {}", rank, problem.what())});
+  if (!refusal_) refusal_.emplace(problem.code(), fmt::format("rank {}: {}", rank, problem.what()));
 }
 
 Error Root::name_the_missing() const {

@@ -7,7 +7,7 @@ namespace weft::bootstrap {
 std::string Card::encode() const {
   return Message(Kind::roster, placement.host_name, placement.host, placement.cpus,
                  placement.quota_millicores, placement.quota_group, placement.numa_node, shares_memory,
-                 address, local_name)
+                 largest_net_payload, address, local_name)
       .body();
 }
 
@@ -16,6 +16,7 @@ Card Card::decode(const std::string& bytes) {
   return {{fields.take<std::string>(), fields.take<uint64_t>(), fields.take<std::vector<uint64_t>>(),
            fields.take<uint32_t>(), fields.take<uint64_t>(), fields.take<int32_t>()},
           fields.take<bool>(),
+          fields.take<uint64_t>(),
           fields.take<SocketAddress>(),
           fields.take<uint64_t>()};
 }

@@ -12,6 +12,7 @@ namespace weft::bootstrap {
 struct Card {
   Placement placement;
   bool shares_memory = false;
+  uint64_t largest_net_payload = UINT64_MAX;
   SocketAddress address;
   uint64_t local_name = 0;  // Of its Unix socket.
 

@@ -4,6 +4,7 @@
 #include "base/machine.h"
 #include "base/params.h"
 #include "base/thread.h"
+#include "link/net_link.h"
 #include "plugin/env.h"
 
 namespace weft::comm {
@@ -30,6 +31,8 @@ Communicator::Communicator(const bootstrap::JobId& id, int ranks, int rank, Conf
   const bool can_be_rung = static_cast<bool>(Doorbell::of_this_process().shareable());
   bootstrap::Card card{.placement = this_placement(),
                        .shares_memory = can_be_rung && !params::kShmDisable.get()};
+  if (const auto* net = std::get_if<std::unique_ptr<plugin::Net>>(&net_))
+    card.largest_net_payload = link::NetLink::largest_payload(**net);
   const std::chrono::seconds patience(params::kInitTimeout.get());
   const ControlLock lock;
   mesh_.reset(new bootstrap::Mesh(id, std::move(application), std::move(card), patience, failure_, *this));

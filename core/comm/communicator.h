@@ -4,6 +4,7 @@
 #include <optional>
 #include <thread>
 
+#include "base/log.h"
 #include "bootstrap/mesh.h"
 #include "comm/audit.h"
 #include "comm/config.h"
@@ -28,6 +29,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   int size() const { return ranks_; }
   int rank() const { return rank_; }
   bool is_blocking() const { return config_.blocking; }
+  bool logs_calls() const { return logs_calls_; }
   const Failure& failure() const { return failure_; }
   UserOperators& operators() { return operators_; }
 
@@ -105,6 +107,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   int rank_;
   Config config_;
   std::string name_;
+  bool logs_calls_ = log::enabled(log::Level::info, NCCL_COLL);
   Failure failure_;
   std::atomic<bool> initialized_ = false;
   std::atomic<bool> finalized_ = false;

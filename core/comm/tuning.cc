@@ -48,14 +48,14 @@ std::string Tuning::terms() const {
 }
 
 // A machine's links grow with the square of its ranks, so by default they shrink once there are many.
-size_t Tuning::message_bytes(int most_ranks_on_a_machine) const {
+size_t Tuning::message_bytes(int most_ranks_on_a_machine, size_t largest_net_payload) const {
   constexpr size_t kRanksAtFullSize = 16;
   constexpr size_t kMostShrinking = 8;
   constexpr size_t kUnit = 1024;
   const size_t shrinking =
       std::min(kMostShrinking, std::bit_ceil(schedule::pieces(most_ranks_on_a_machine, kRanksAtFullSize)));
   const size_t buffer = buffer_bytes_ ? *buffer_bytes_ : params::kBufferSize.fallback() / shrinking;
-  return buffer / schedule::kLinkDepth / kUnit * kUnit;
+  return std::min(buffer / schedule::kLinkDepth, std::max(largest_net_payload, kUnit)) / kUnit * kUnit;
 }
 
 host::Engine::Options Tuning::engine_options(const bootstrap::Roster& roster, int rank,
@@ -64,10 +64,12 @@ host::Engine::Options Tuning::engine_options(const bootstrap::Roster& roster, in
   std::unordered_map<uint64_t, int> ranks_on;
   int most_on_a_machine = 0;
   bool all_share_memory = true;
+  uint64_t largest_net_payload = UINT64_MAX;
   for (const bootstrap::Card& card : roster) {
     placements.push_back(card.placement);
     most_on_a_machine = std::max(most_on_a_machine, ++ranks_on[card.placement.host]);
     all_share_memory &= card.shares_memory;
+    largest_net_payload = std::min(largest_net_payload, card.largest_net_payload);
   }
   const std::vector<bool> crowded = crowded_ranks(placements);
 
@@ -77,7 +79,7 @@ host::Engine::Options Tuning::engine_options(const bootstrap::Roster& roster, in
                     .networked = ranks_on.size() > 1 || !all_share_memory,
                     .crowded = std::find(crowded.begin(), crowded.end(), true) != crowded.end(),
                     .deterministic = deterministic_,
-                    .message_bytes = message_bytes(most_on_a_machine),
+                    .message_bytes = message_bytes(most_on_a_machine, largest_net_payload),
                     .steering = steering_};
   options.rank = rank;
   options.ranks = options.fabric.ranks;

@@ -24,7 +24,7 @@ class Tuning {
                                        std::string communicator) const;
 
  private:
-  size_t message_bytes(int most_ranks_on_a_machine) const;
+  size_t message_bytes(int most_ranks_on_a_machine, size_t largest_net_payload) const;
 
   std::optional<int64_t> buffer_bytes_;
   std::optional<int64_t> spin_microseconds_;

@@ -58,7 +58,7 @@ const char* differing_choice(const link::CallId& ours, const link::CallId& their
 }
 
 std::string describe_schedule(const link::CallId& call) {
-  if (unpack(call).algorithm == kForgone) return "nothing, as its tuner failed";
+  if (unpack(call).algorithm == kForgone) return "nothing, as it found no schedule";
   const link::Volume volume = volume_of(call);
   return fmt::format("{}/{} (channels {}, chunkBytes {})",
                      look_up(schedule::kAlgorithmNames, unpack(call).algorithm),

@@ -39,7 +39,7 @@ size_t Chooser::slot(const Demand& demand) {
          (64 - kSlotBits);
 }
 
-Shape Chooser::choose(const Demand& demand) {
+Shape Chooser::choose(const Demand& demand) try {
   if (recent_.empty()) return with_wishes(demand, schedule::choose(fabric_, demand));
   Consultation& known = recent_[slot(demand)];
   const bool asks = asks_tuner(demand);
@@ -48,12 +48,9 @@ Shape Chooser::choose(const Demand& demand) {
                  : Consultation{.demand = demand,
                                 .shape = with_wishes(demand, schedule::choose(fabric_, demand))};
   }
-  if (!asks) return *known.shape;
-  try {
-    return consult(known);
-  } catch (const Error& error) {
-    throw TunerFailure(error);
-  }
+  return asks ? consult(known) : *known.shape;
+} catch (const Error& error) {
+  throw Refusal(error);
 }
 
 Shape Chooser::consult(Consultation& known) {

@@ -14,9 +14,9 @@ namespace weft::host {
 // One thread at a time uses it, as one issues the collectives.
 class Chooser {
  public:
-  // A tuner has failed, or has left nothing to run. Another rank's may not have.
-  struct TunerFailure : Error {
-    explicit TunerFailure(const Error& cause) : Error(cause) {}
+  // A tuner has failed, or it or the steering has left nothing to run. On another rank the call may go ahead.
+  struct Refusal : Error {
+    explicit Refusal(const Error& cause) : Error(cause) {}
   };
 
   // What came of a demand the last time, and what a tuner had to do with it.
@@ -46,7 +46,7 @@ class Chooser {
     return tuner_ && fabric_.ranks > 1 && demand.count > 0 && schedule::is_steerable(demand.collective);
   }
 
-  // Throws if there is none.
+  // Throws a Refusal if there is none.
   schedule::Shape choose(const schedule::Demand& demand);
 
   // The one that `choose` has just held.

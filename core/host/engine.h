@@ -44,7 +44,7 @@ class Engine {
   Planner& planner() { return planner_; }
   const CallHistory& history() const { return history_; }
 
-  // For a collective that is given up because a tuner failed.
+  // For a collective that is given up for want of a schedule.
   void forgo(const Call& call, const Error& error);
 
   // Sends and receives share links but not queues, so threads take turns at them.

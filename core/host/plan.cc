@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "host/call_check.h"
 #include "schedule/schedule.h"
 
@@ -80,6 +81,8 @@ void Planner::reconsider(const Call& call, const Key& key, Remembered& last) {
   shape.root = call.root;
   shape.in_place = key.in_place;
   if (last.key == key && !is_uneven && shape == last.plan.shape) return;
+  log::info(NCCL_TUNING, "{}: {} Bytes -> Algo {} proto {} channels {}", name(call.collective), call.bytes(),
+            name(shape.algorithm), name(shape.protocol), shape.channels);
   last = {key, is_uneven || chooser_.asks_tuner(demand), plan_collective(call, shape)};
 }
 

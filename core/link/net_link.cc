@@ -27,11 +27,14 @@ NetLink::NetLink(std::shared_ptr<plugin::Net> net, size_t message_bytes, int ran
       want_channel_(std::move(want_channel)),
       out_(schedule::kLinkDepth * buffer_bytes_),
       in_(buffer_bytes_) {
-  if (const size_t most = net_->devices()[kDevice].max_message_bytes; most < sizeof(Head) + message_bytes) {
-    fail(ncclInvalidUsage,
-         "net plugin {} takes messages of at most {} bytes; set NCCL_BUFFSIZE below {} times that",
-         net_->name(), most, sends_.size());
+  if (largest_payload(*net_) < message_bytes) {
+    fail(ncclInvalidUsage, "net plugin {} has a maxP2pBytes of {}, and Weft needs {}", net_->name(),
+         net_->devices()[kDevice].max_message_bytes, sizeof(Head) + message_bytes);
   }
+}
+
+size_t NetLink::largest_payload(const plugin::Net& net) {
+  return std::max(net.devices()[kDevice].max_message_bytes, sizeof(Head)) - sizeof(Head);
 }
 
 NetLink::~NetLink() {

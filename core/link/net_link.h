@@ -30,6 +30,8 @@ class NetLink final : public Link {
   NetLink(const NetLink&) = delete;
   ~NetLink() override;
 
+  static size_t largest_payload(const plugin::Net& net);
+
   // A channel's set-up, in this order. The middle two are repeated until they return true.
   plugin::NetHandle listen(int channel);
   bool connect(int channel, plugin::NetHandle& peers);

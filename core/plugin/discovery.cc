@@ -63,6 +63,10 @@ std::vector<std::string> paths_for(const Kind& kind, const std::string& entry) {
   return paths;
 }
 
+std::string accepted_versions(const Kind& kind) {
+  return fmt::format("Weft accepts v{} to v{}", kind.oldest, kind.newest);
+}
+
 Finding examine(const Kind& kind, Origin origin, const Library& library) {
   Finding finding{origin, library.path()};
   for (const Table& table : exported_tables(kind, library)) {
@@ -73,8 +77,7 @@ Finding examine(const Kind& kind, Origin origin, const Library& library) {
     const std::string found = finding.versions.empty() ? fmt::format("does not export {}N", kind.symbol)
                                                        : fmt::format("exports only {}{}", kind.symbol,
                                                                      fmt::join(finding.versions, ", v"));
-    finding.problem =
-        fmt::format("{} {}; Weft accepts v{} to v{}", library.path(), found, kind.oldest, kind.newest);
+    finding.problem = fmt::format("{} {}; {}", library.path(), found, accepted_versions(kind));
   }
   return finding;
 }
@@ -115,10 +118,12 @@ Candidate bundled_candidate(const Kind& kind, std::string_view name) {
 Finding examine(const Kind& kind, const Candidate& candidate) {
   try {
     return examine(kind, candidate.origin, Library::open(candidate.paths));
-  } catch (const Library::Absent& error) {
-    return {.origin = candidate.origin, .library = candidate.name, .problem = error.what(), .absent = true};
   } catch (const Error& error) {
-    return {.origin = candidate.origin, .library = candidate.name, .problem = error.what()};
+    const bool is_named = candidate.origin == Origin::named;
+    return {.origin = candidate.origin,
+            .library = candidate.name,
+            .problem = is_named ? fmt::format("{}; {}", error.what(), accepted_versions(kind)) : error.what(),
+            .absent = dynamic_cast<const Library::Absent*>(&error) != nullptr};
   }
 }
 
@@ -132,6 +137,11 @@ std::vector<Finding> discover(const Kind& kind, const std::optional<std::string>
     shared.absent = shared.versions.empty();
   }
   return findings;
+}
+
+std::string describe_versions(const Kind& kind, const Library& library) {
+  return fmt::format("it exports v{}; {}", fmt::join(examine(kind, Origin::named, library).versions, ", v"),
+                     accepted_versions(kind));
 }
 
 void refuse(const Kind& kind, const Finding& finding, std::string_view variable) {

@@ -73,6 +73,9 @@ Finding examine(const Kind& kind, const Candidate& candidate);
 std::vector<Finding> discover(const Kind& kind, const std::optional<std::string>& setting,
                               const Library* net = nullptr);
 
+// "it exports v5, v6; Weft accepts v2 to v7"
+std::string describe_versions(const Kind& kind, const Library& library);
+
 // For a finding with a problem. Throws if the user named it in `variable`; otherwise passes over it.
 void refuse(const Kind& kind, const Finding& finding, std::string_view variable);
 

@@ -96,8 +96,8 @@ std::optional<EnvPlugin> start_layer(Finding& finding) {
     plugin->init();
   } catch (const Error& error) {
     finding.problem = error.what();
-    fail(error.code(), "env plugin {} (ABI v{}) cannot be used: {}", finding.library, finding.table->version,
-         finding.problem);
+    fail(error.code(), "env plugin {} (ABI v{}) cannot be used: {} ({})", finding.library,
+         finding.table->version, finding.problem, describe_versions(kEnvKind, finding.table->library));
   }
   log::info(NCCL_ENV, "using env plugin {} (ABI v{}) from {}", finding.name, finding.table->version,
             finding.library);

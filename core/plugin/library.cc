@@ -2,9 +2,11 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
+#include <link.h>
 
 #include <boost/dll/runtime_symbol_info.hpp>
 #include <boost/dll/shared_library.hpp>
+#include <cstring>
 #include <fstream>
 #include <span>
 #include <sstream>
@@ -34,21 +36,49 @@ fs::path own_file() {
   return fs::weakly_canonical(dll::symbol_location(own_file));  // There is no /proc.
 }
 
-// An empty entry in LD_LIBRARY_PATH, which is an easy slip, has the loader search the working directory. If
-// that would matter, its other folders are tried one by one.
-std::vector<std::string> outside_working_directory(const std::string& path) {
-  std::error_code unreadable;
-  if (path.find('/') != std::string::npos || !fs::exists(path, unreadable)) return {path};
+// Where the loader looks for a file name, but for its cache. The working directory is ".".
+std::vector<fs::path> loaders_folders() {
   void* const program = dlopen(nullptr, RTLD_LAZY);
   Dl_serinfo sizes{};
   dlinfo(program, RTLD_DI_SERINFOSIZE, &sizes);
   std::vector<Dl_serinfo> room(sizes.dls_size / sizeof sizes + 1, sizes);
   dlinfo(program, RTLD_DI_SERINFO, room.data());
+  std::vector<fs::path> folders;
+  for (const Dl_serpath& folder : std::span(room[0].dls_serpath, sizes.dls_cnt))
+    folders.emplace_back(folder.dls_name);
+  return folders;
+}
+
+bool is_bare(const std::string& path) { return path.find('/') == std::string::npos; }
+
+// An empty entry in LD_LIBRARY_PATH, which is an easy slip, has the loader search the working directory. If
+// that would matter, its other folders are tried one by one.
+std::vector<std::string> outside_working_directory(const std::string& path) {
+  std::error_code unreadable;
+  if (!is_bare(path) || !fs::exists(path, unreadable)) return {path};
+  const std::vector<fs::path> folders = loaders_folders();
   std::vector<std::string> paths;
-  for (const Dl_serpath& folder : std::span(room[0].dls_serpath, sizes.dls_cnt)) {
-    if (folder.dls_name[0] == '/') paths.push_back(fs::path(folder.dls_name) / path);
+  for (const fs::path& folder : folders) {
+    if (folder.is_absolute()) paths.push_back(folder / path);
   }
-  return paths.size() < sizes.dls_cnt ? paths : std::vector{path};
+  return paths.size() < folders.size() ? paths : std::vector{path};
+}
+
+// The loader maps a half-copied library without a word, and the process then dies of SIGBUS.
+void expect_whole(const std::string& path) {
+  for (const fs::path& folder : is_bare(path) ? loaders_folders() : std::vector<fs::path>(1)) {
+    const fs::path file = folder / path;
+    ElfW(Ehdr) header{};
+    if (!std::ifstream(file).read(reinterpret_cast<char*>(&header), sizeof header)) continue;
+    const uintmax_t expected = header.e_shoff + uintmax_t{header.e_shnum} * header.e_shentsize;
+    std::error_code unreadable;
+    const uintmax_t found = fs::file_size(file, unreadable);
+    const bool is_native =
+        std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_ehsize == sizeof header;
+    if (is_native && found < expected)
+      fail(ncclInvalidUsage, "{}: the file is cut short, at {} of {} bytes", file.string(), found, expected);
+    return;
+  }
 }
 
 struct Loading {
@@ -58,6 +88,7 @@ struct Loading {
 }  // namespace
 
 Library::Library(const std::string& path) : library_(std::make_shared<dll::shared_library>()), path_(path) {
+  expect_whole(path);
   // Boost reads the loader's records, which another thread's dlopen may have just written, without its lock.
   const std::lock_guard lock(per_process<Loading>().mutex);
   // Without search_system_folders, Boost would take a bare name from the working directory.

@@ -42,9 +42,8 @@ std::unique_ptr<Net> start(Finding& finding, const NetRequest& request) {
     log::take_plugin_warning();
     return net;
   } catch (const std::exception& error) {
-    finding.problem =
-        fmt::format("{}: {} (it exports v{}; Weft accepts v{} to v{})", finding.library, error.what(),
-                    fmt::join(finding.versions, ", v"), kNetKind.oldest, kNetKind.newest);
+    finding.problem = fmt::format("{}: {} ({})", finding.library, error.what(),
+                                  describe_versions(kNetKind, finding.table->library));
     // After failing once, some third-party plugins claim success although they are unusable.
     if (finding.origin != Origin::bundled) state.refusal.emplace(ncclInvalidUsage, finding.problem);
     return nullptr;

@@ -30,6 +30,11 @@ class ProfilerBase : public Profiler {
  public:
   const std::string& name() const override { return name_; }
 
+  std::string failure() const override {
+    const std::lock_guard lock(failure_mutex_);
+    return failure_;
+  }
+
  protected:
   ProfilerBase(const Table& table, ProfilerJob job)
       : name_(table_name(table)),
@@ -48,9 +53,10 @@ class ProfilerBase : public Profiler {
   [[gnu::cold]] void turn_off() noexcept {
     if (is_off_.exchange(true)) return;
     try {
-      const Error error = current_error();
-      keep_logged_failure(error);
-      log::warn("rank {} goes on without a profiler: {}", job_->rank, error.what());
+      const std::lock_guard lock(failure_mutex_);
+      failure_ = current_error().what();
+      keep_logged_failure(current_error());
+      log::warn("rank {} goes on without a profiler: {}", job_->rank, failure_);
     } catch (const std::bad_alloc&) {  // It is off all the same.
     }
   }
@@ -60,6 +66,8 @@ class ProfilerBase : public Profiler {
   int& mask_;
   void* context_ = nullptr;
   std::atomic<bool> is_off_ = false;
+  mutable std::mutex failure_mutex_;
+  std::string failure_;
 };
 
 template <typename Abi>

@@ -45,6 +45,9 @@ class Profiler {
   // A state that the plugin's version lacks is withheld.
   virtual void record(void* event, EventState state, StateArguments* arguments) noexcept = 0;
   virtual void stop(void* event) noexcept = 0;
+
+  // Why it was turned off; empty if it was not.
+  virtual std::string failure() const = 0;
 };
 
 inline constexpr size_t kMostProfilers = 8;

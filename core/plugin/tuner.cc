@@ -9,6 +9,8 @@
 namespace weft::plugin {
 namespace {
 
+constexpr const char* kOnlyTheFirst = "only the first tuner of a list is used";
+
 template <typename Array>
 void fill_all(Array& array, double value) {
   for (auto& item : array) {
@@ -88,11 +90,16 @@ TunerConstants::TunerConstants(double memory_latency, double net_latency, double
 }
 
 std::optional<Table> find_tuner(const Library* net) {
-  for (const Finding& finding : discover(kTunerKind, params::kTunerPlugin.text(), net)) {
-    if (finding.table) return finding.table;
-    refuse(kTunerKind, finding, params::kTunerPlugin.name());
+  std::optional<Table> first;
+  for (Finding& finding : discover(kTunerKind, params::kTunerPlugin.text(), net)) {
+    if (first) {
+      finding.problem = kOnlyTheFirst;
+      pass_over(kTunerKind, finding);
+    } else if (!(first = finding.table)) {
+      refuse(kTunerKind, finding, params::kTunerPlugin.name());
+    }
   }
-  return std::nullopt;
+  return first;
 }
 
 std::unique_ptr<Tuner> open_tuner(const Table& table, const TunerJob& job, TunerConstants& constants) {
@@ -102,7 +109,8 @@ std::unique_ptr<Tuner> open_tuner(const Table& table, const TunerJob& job, Tuner
     log::info(NCCL_INIT | NCCL_TUNING, "using tuner plugin {} from {}", tuner->name(), source);
     return tuner;
   } catch (const Error& error) {
-    fail(error.code(), "tuner plugin {} cannot be used: {}", source, error.what());
+    fail(error.code(), "tuner plugin {} cannot be used: {} ({})", source, error.what(),
+         describe_versions(kTunerKind, table.library));
   }
 }
 
@@ -115,7 +123,7 @@ std::vector<Finding> survey_tuners(const Library* net) {
     if (!finding.table) continue;
     finding.name = table_name(*finding.table);
     if (comes_late) {
-      finding.problem = "only the first tuner of a list is used";
+      finding.problem = kOnlyTheFirst;
       continue;
     }
     try {

@@ -44,6 +44,7 @@ uint32_t read_list(std::string_view list, size_t (*read_word)(std::string_view))
   uint32_t mask = 0;
   for (const std::string& word : split_list(list.substr(inverted ? 1 : 0), ","))
     mask |= 1U << read_word(word);
+  if (mask == 0) read_word(list);  // To refuse a lone ^ or comma.
   return inverted ? ~mask : mask;
 }
 

@@ -36,7 +36,7 @@ TEST(Param, IntegersTakeUnitsAndFallBackOnBadText) {
 
 TEST(Param, FlagsAndChoicesIgnoreLetterCase) {
   const FlagParam flag{kName, ""};
-  for (const char* yes : {"1", "True"}) EXPECT_TRUE(value_of(flag, yes)) << yes;
+  for (const char* yes : {"1", "2", "0x1", "True"}) EXPECT_TRUE(value_of(flag, yes)) << yes;
   for (const char* no : {"", "0", "FALSE", "perhaps"}) EXPECT_FALSE(value_of(flag, no)) << no;
 
   using params::Verbosity;

@@ -82,6 +82,19 @@ TEST(Log, ShowsNoticesUnlessSilencedAndTheVersionIfAsked) {
   }
 }
 
+TEST(Log, ShowsEachCallAndItsScheduleIfAsked) {
+  launch({.settings = {{"NCCL_DEBUG", "INFO"}, {"NCCL_DEBUG_SUBSYS", "COLL,TUNING"}, {"NCCL_ALGO", "Ring"}}},
+         [](Rank& me) {
+           const Member member = me.connect();
+           int value = 1;
+           const Printed printed = printed_by(
+               [&] { EXPECT_OK(ncclAllReduce(&value, &value, 1, ncclInt, ncclMax, member.comm, nullptr)); });
+           EXPECT_THAT(printed.out, ContainsRegex("AllReduce: sendbuff 0x.* count 1 datatype 2 op 2 root 0"));
+           EXPECT_THAT(printed.out, HasSubstr("AllReduce: 4 Bytes -> Algo Ring proto Simple"));
+           EXPECT_OK(ncclCommDestroy(member.comm));
+         });
+}
+
 TEST(LogFile, IsNamedByHostAndProcessAndEmptiedOnce) {
   const ScratchFolder folder;
   run_alone([&] {

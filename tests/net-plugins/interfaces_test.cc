@@ -87,7 +87,7 @@ TEST(Interfaces, WithoutAFilterTheBestKindWins) {
 
 TEST(Interfaces, EachComesWithItsBestAddress) {
   EXPECT_EQ(select_among(machine(), "=eth1", "", {}).at(0).address.text(), "10.0.3.1:0");
-  EXPECT_EQ(select_among(machine(), "", "AF_INET6", {}).at(0).address.text(), "[2001:db8::1]:0");
+  EXPECT_EQ(select_among(machine(), "", "af_inet6", {}).at(0).address.text(), "[2001:db8::1]:0");
   EXPECT_EQ(select_among(machine(), "", "", parse_address("[::1]:1")).at(0).address.text(), "[::1]:0");
   EXPECT_EQ(select_interfaces("=lo", "AF_INET", {}).at(0).address.text(), "127.0.0.1:0");
 }

@@ -157,6 +157,20 @@ TEST(NetPlugin, NeedsASaneLargestMessage) {
   }
 }
 
+TEST(NetPlugin, WithASmallLargestMessageGetsSmallMessages) {
+  run(job_through(fussy(9), {{"FUSSY_MAX_P2P_BYTES", "4096"}}),
+      [](Rank& me) { check(me, {.count = 100'000}); });
+}
+
+TEST(NetPlugin, ThatOneRankLacksIsNamedToALateRank) {
+  launch({}, [](Rank& me) {
+    if (me.rank == 0) setenv("NCCL_NET_PLUGIN", "absent", 1);
+    const ncclUniqueId id = me.share_id();
+    if (me.rank == 1) std::this_thread::sleep_for(std::chrono::milliseconds(1300));
+    EXPECT_ERROR(ncclCommInitRank(&me.comm, me.size, id, me.rank), ncclInvalidUsage, "rank 0", "absent");
+  });
+}
+
 TEST(NetPlugin, ThatGivesANullListenerFailsTheCall) {
   run(job_through(fussy(8), {{"FUSSY_FAULT", "null listener"}}), [](Rank& me) {
     expect_link_failure(me, {"Fussy", "listen gave a null comm"});

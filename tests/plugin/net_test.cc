@@ -62,12 +62,16 @@ TEST(Discovery, ANamedPluginThatCannotBeUsedIsAnError) {
   EXPECT_THAT(absent, HasSubstr("NCCL_NET_PLUGIN=absent"));
   EXPECT_THAT(absent, HasSubstr("no such file: absent, libnccl-net-absent.so, librccl-net-absent.so"));
   EXPECT_THAT(absent, HasSubstr("lib/weft/libnccl-net-absent.so"));
+  EXPECT_THAT(absent, HasSubstr("Weft accepts v6 to v12"));
   EXPECT_THAT(refusal_of("libabsent.so"), Not(HasSubstr("libnccl-net-")));
   EXPECT_THAT(refusal_of("STATIC_PLUGIN"), HasSubstr("does not export"));
 
   const ScratchFolder folder;
   folder.write("text.so", "not a library");
   EXPECT_THAT(refusal_of(folder.path() / "text.so"), HasSubstr("text.so: file too short"));
+  fs::copy_file(fake("healthy"), folder.path() / "half.so");
+  fs::resize_file(folder.path() / "half.so", 5000);
+  EXPECT_THAT(refusal_of(folder.path() / "half.so"), HasSubstr("half.so: the file is cut short, at 5000 of"));
 
   for (const auto& [flavour, cause] :
        {std::pair{"tableless", " does not export ncclNetPlugin_vN"},

@@ -119,6 +119,7 @@ TEST(Steering, RefusesWhatItCannotReadAndKeepsWhatItHad) {
     EXPECT_ERROR(set("algorithm", "Ring;Reduce:Spiral"), ncclInvalidArgument, "Spiral", "OneShot", "LogStep",
                  "PAT");
     EXPECT_ERROR(set("algorithm", "AlltoAll:Ring"), ncclInvalidArgument, "AlltoAll:Ring", "AllGather");
+    EXPECT_ERROR(set("algorithm", "^"), ncclInvalidArgument, "^", "OneShot");
     EXPECT_ERROR(set("protocol", "LL64"), ncclInvalidArgument, "LL64", "LL128", "Simple");
     for (const char* value : {"0", "9", "-1", "2x", "4294967297"})
       EXPECT_ERROR(set("channels", value), ncclInvalidArgument, value, "1 to 8");
@@ -129,6 +130,27 @@ TEST(Steering, RefusesWhatItCannotReadAndKeepsWhatItHad) {
     EXPECT_EQ(cell_of(schedule_of(me)), "Tree/Simple");
     steer(me, "protocol", "^LL,LL128,Simple");
     EXPECT_ERROR(Operation(me, {}).issue(), ncclInvalidUsage, "no protocol", "AllReduce");
+  });
+}
+
+TEST(Steering, ThatRefusesACallOnOneRankGivesNoOtherWrongData) {
+  run({}, [](Rank& me) {
+    const Call gather{.kind = Kind::all_gather};
+    if (me.rank == 1) {
+      steer(me, "algorithm", "Tree");
+      EXPECT_ERROR(Operation(me, gather).issue(), ncclInvalidUsage, "Tree", "AllGather");
+      steer(me, "algorithm", "");
+    }
+    EXPECT_ERROR(Operation(me, gather).issue(), ncclInvalidUsage, "disagree");
+  });
+}
+
+TEST(Steering, MayRefuseAnyNumberOfCallsInARow) {
+  run({}, [](Rank& me) {
+    steer(me, "algorithm", "Tree");
+    for (int i = 0; i < 100; ++i)
+      EXPECT_ERROR(Operation(me, {.kind = Kind::all_gather}).issue(), ncclInvalidUsage, "Tree", "AllGather");
+    check(me);
   });
 }
 

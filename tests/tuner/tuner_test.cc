@@ -304,8 +304,8 @@ TEST(Tuner, ThatFailsOnOneRankLeavesNoOtherWaiting) {
       me.meet();
       if (me.rank == 1) script.adjust_result = ncclSystemError;
       for (int i = 0; i < (me.rank == 1 ? failures : 1); ++i) EXPECT_TRUE(failed(Operation(me, {}).issue()));
-      if (me.rank != 1 && failures < 100) {
-        EXPECT_THAT(ncclGetLastError(me.comm), HasSubstr("rank 1 runs nothing, as its tuner failed"));
+      if (me.rank != 1) {
+        EXPECT_THAT(ncclGetLastError(me.comm), HasSubstr("rank 1 runs nothing, as it found no schedule"));
       }
     });
   }

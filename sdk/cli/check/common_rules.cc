@@ -87,10 +87,13 @@ void run_job(Trial& trial) {
   if (trial.library().find(',') != std::string::npos) {
     return trial.cannot_try(fmt::format("{} cannot name a path with a comma", trial.suite().variable));
   }
+  // Only the plugin is on trial. The values are set, so that no settings file sets them either.
+  for (const char* name : {"NCCL_COMM_ID", "NCCL_NET", "NCCL_ALGO", "NCCL_PROTO"}) setenv(name, "", 1);
+  for (const char* name : {"NCCL_NET_PLUGIN", "NCCL_TUNER_PLUGIN", "NCCL_PROFILER_PLUGIN", "NCCL_ENV_PLUGIN"})
+    setenv(name, "none", 1);
+  setenv("NCCL_COMM_BLOCKING", "1", 1);
   setenv(trial.suite().variable, trial.library().c_str(), 1);
   setenv("NCCL_SHM_DISABLE", "1", 1);  // Net plugins get the traffic, and profilers its events.
-  // Empty, so that no settings file sets them either.
-  for (const char* name : {"NCCL_COMM_ID", "NCCL_NET"}) setenv(name, "", 1);
   run_collectives(trial);
   run_collectives(trial);
   trial.exit();

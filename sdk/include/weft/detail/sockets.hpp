@@ -4,6 +4,7 @@
 
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <strings.h>
 
 #include <algorithm>
 #include <functional>
@@ -58,9 +59,10 @@ class NameFilter {
 
 inline int parse_family(std::string_view setting) {
   if (setting.empty()) return AF_UNSPEC;
-  if (setting == "AF_INET") return AF_INET;
-  if (setting == "AF_INET6") return AF_INET6;
-  throw std::invalid_argument("NCCL_SOCKET_FAMILY=" + std::string(setting) +
+  const std::string name(setting);
+  if (strcasecmp(name.c_str(), "AF_INET") == 0) return AF_INET;
+  if (strcasecmp(name.c_str(), "AF_INET6") == 0) return AF_INET6;
+  throw std::invalid_argument("NCCL_SOCKET_FAMILY=" + name +
                               " is neither AF_INET nor AF_INET6");
 }
 

@@ -169,7 +169,7 @@ std::optional<int64_t> Param::parse(const std::string& text) const {
     return number && *number >= range_.least && *number <= range_.most ? number : std::nullopt;
   }
   if (type_ == Type::flag) {
-    if (const auto number = parse_integer(text)) return *number != 0;  // As in NCCL.
+    if (const auto number = parse_integer(text); number >= 0) return number > 0;  // As in NCCL.
     if (same_word(text, "true")) return 1;
     if (same_word(text, "false")) return 0;
   }

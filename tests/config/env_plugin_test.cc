@@ -57,7 +57,8 @@ TEST_F(EnvPlugins, UnderTheDefaultNameAreUsedUnasked) {
   const std::string link = "ln -sf " FAKES "/libnccl-env-";
   EXPECT_EQ(config(link + "v2.so libnccl-env.so; " + settings, "WEFT_TIMEOUT"),
             "WEFT_TIMEOUT 2 plugin two\n");
-  EXPECT_THAT(config(settings + "REFUSES=1", ""), MatchesRegex(".*weft: .*the store is down\nexit 1"));
+  EXPECT_THAT(config(settings + "REFUSES=1", ""),
+              MatchesRegex(".*weft: .*the store is down .it exports v2; Weft accepts v1 to v2.\nexit 1"));
   EXPECT_THAT(config(link + "v3.so libnccl-env.so; " + settings, "WEFT_TIMEOUT"),
               MatchesRegex("going on without env plugin .*\nWEFT_TIMEOUT 0 default\n"));
 }

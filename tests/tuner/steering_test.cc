@@ -138,7 +138,7 @@ TEST(Steering, ThatRefusesACallOnOneRankGivesNoOtherWrongData) {
     const Call gather{.kind = Kind::all_gather};
     if (me.rank == 1) {
       steer(me, "algorithm", "Tree");
-      EXPECT_ERROR(Operation(me, gather).issue(), ncclInvalidUsage, "Tree", "AllGather");
+      EXPECT_ERROR(Operation(me, gather).issue(), ncclInvalidUsage, "no algorithm", "AllGather");
       steer(me, "algorithm", "");
     }
     EXPECT_ERROR(Operation(me, gather).issue(), ncclInvalidUsage, "disagree");
@@ -149,7 +149,8 @@ TEST(Steering, MayRefuseAnyNumberOfCallsInARow) {
   run({}, [](Rank& me) {
     steer(me, "algorithm", "Tree");
     for (int i = 0; i < 100; ++i)
-      EXPECT_ERROR(Operation(me, {.kind = Kind::all_gather}).issue(), ncclInvalidUsage, "Tree", "AllGather");
+      EXPECT_ERROR(Operation(me, {.kind = Kind::all_gather}).issue(), ncclInvalidUsage, "no algorithm",
+                   "AllGather");
     check(me);
   });
 }

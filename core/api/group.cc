@@ -153,17 +153,17 @@ bool try_short_transfers(std::span<Request> requests) {
   return true;
 }
 
-// A tuner that fails one call fails the whole group, whose collectives other ranks may yet run.
+// A call without a schedule fails the whole group, whose collectives other ranks may yet run.
 template <typename Plan>
 void plan_all(Group& group, Plan plan) {
   try {
     for (Request& request : group.requests) {
       if (!request.done) plan(request);
     }
-  } catch (const host::Chooser::TunerFailure& failure) {
+  } catch (const host::Chooser::Refusal& refusal) {
     for (Request& request : group.requests) {
       if (!schedule::is_point_to_point(request.call.collective) && !request.comm->failure().raised())
-        request.comm->forgo(request.call, failure);
+        request.comm->forgo(request.call, refusal);
     }
     throw;
   }
@@ -173,8 +173,8 @@ host::Operation plan_alone(Request& request) {
   host::Engine& engine = request.comm->engine();
   try {
     return {engine, request.call};
-  } catch (const host::Chooser::TunerFailure& failure) {
-    engine.forgo(request.call, failure);
+  } catch (const host::Chooser::Refusal& refusal) {
+    engine.forgo(request.call, refusal);
     throw;
   }
 }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <thread>
 
+#include "base/log.h"
 #include "bootstrap/mesh.h"
 #include "comm/audit.h"
 #include "comm/config.h"
@@ -32,6 +33,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   bool is_blocking() const { return config_.blocking; }
   bool runs_on_caller() const { return runs_on_caller_; }                         // For the null stream.
   const gpu::Device* device() const { return seat_ ? &seat_->device : nullptr; }  // Null on the host.
+  bool logs_calls() const { return logs_calls_; }
   const Failure& failure() const { return failure_; }
   UserOperators& operators() { return operators_; }
 
@@ -122,6 +124,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   Config config_;
   std::string name_;
   bool runs_on_caller_ = false;
+  bool logs_calls_ = log::enabled(log::Level::info, NCCL_COLL);
   Failure failure_;
   std::atomic<bool> initialized_ = false;
   std::atomic<bool> finalized_ = false;

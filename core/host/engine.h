@@ -18,7 +18,7 @@ class Engine : public Ledger {
         movers_{Mover(links, link::Lane::collective, options_),
                 Mover(links, link::Lane::point_to_point, options_)} {}
 
-  // For a collective that is given up because a tuner failed.
+  // For a collective that is given up for want of a schedule.
   void forgo(const Call& call, const Error& error);
 
   // Sends and receives share links but not queues, so threads take turns at them.

@@ -20,6 +20,10 @@ NetLink::NetLink(NetChannels::Ends ends, size_t message_bytes)
         return NetChannels::Areas{{{memory.data(), memory.size()}}};
       }) {}
 
+size_t NetLink::largest_payload(const plugin::Net& net) {
+  return std::max(net.devices().front().max_message_bytes, sizeof(Head)) - sizeof(Head);
+}
+
 std::span<std::byte> NetLink::stripe(std::byte* buffer, uint32_t index) {
   const size_t bytes = head(buffer).payload_bytes;
   const size_t lines = schedule::pieces(bytes, head(buffer).stripes * kPayloadOffset);

@@ -15,6 +15,8 @@ class NetLink final : public Link {
  public:
   NetLink(NetChannels::Ends ends, size_t message_bytes);
 
+  static size_t largest_payload(const plugin::Net& net);
+
   NetChannels& channels() { return channels_; }
 
   Incoming peek(size_t bytes) override;

@@ -2,9 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <boost/algorithm/string/trim.hpp>
 #include <set>
-#include <sstream>
 
 #include "base/log.h"
 #include "base/params.h"
@@ -27,19 +25,9 @@ void warn_once(const std::string& text) {
   if (warnings.given.insert(text).second) log::warn("{}", text);
 }
 
-std::vector<std::string> entries(const std::string& list, char separator) {
-  std::vector<std::string> found;
-  std::istringstream stream(list);
-  for (std::string entry; std::getline(stream, entry, separator);) {
-    boost::algorithm::trim(entry);
-    if (!entry.empty()) found.push_back(entry);
-  }
-  return found;
-}
-
 std::vector<fs::path> plugin_folders() {
   std::vector<fs::path> folders;
-  for (const std::string& folder : entries(params::kPluginPath.text().value_or(""), ':')) {
+  for (const std::string& folder : split_list(params::kPluginPath.text().value_or(""), ":")) {
     if (folder.starts_with('/')) {
       folders.emplace_back(folder);
     } else {
@@ -67,6 +55,10 @@ std::vector<std::string> paths_for(const Kind& kind, const std::string& entry) {
   return paths;
 }
 
+std::string accepted_versions(const Kind& kind) {
+  return fmt::format("Weft accepts v{} to v{}", kind.oldest, kind.newest);
+}
+
 Finding examine(const Kind& kind, Origin origin, const Library& library) {
   Finding finding{origin, library.path()};
   for (const Table& table : exported_tables(kind, library)) {
@@ -77,8 +69,7 @@ Finding examine(const Kind& kind, Origin origin, const Library& library) {
     const std::string found = finding.versions.empty() ? fmt::format("does not export {}N", kind.symbol)
                                                        : fmt::format("exports only {}{}", kind.symbol,
                                                                      fmt::join(finding.versions, ", v"));
-    finding.problem =
-        fmt::format("{} {}; Weft accepts v{} to v{}", library.path(), found, kind.oldest, kind.newest);
+    finding.problem = fmt::format("{} {}; {}", library.path(), found, accepted_versions(kind));
   }
   return finding;
 }
@@ -113,7 +104,7 @@ std::vector<Candidate> external_candidates(const Kind& kind, const std::optional
     return {{Origin::implicit, files.front(), everywhere(files)}};
   }
   std::vector<Candidate> candidates;
-  for (const std::string& entry : entries(*setting, ',')) {
+  for (const std::string& entry : split_list(*setting, ",")) {
     if (!same_word(entry, "none")) candidates.push_back({Origin::named, entry, paths_for(kind, entry)});
   }
   return candidates;
@@ -127,10 +118,12 @@ Candidate bundled_candidate(const Kind& kind, std::string_view name) {
 Finding examine(const Kind& kind, const Candidate& candidate) {
   try {
     return examine(kind, candidate.origin, Library::open(candidate.paths));
-  } catch (const Library::Absent& error) {
-    return {.origin = candidate.origin, .library = candidate.name, .problem = error.what(), .absent = true};
   } catch (const Error& error) {
-    return {.origin = candidate.origin, .library = candidate.name, .problem = error.what()};
+    const bool is_named = candidate.origin == Origin::named;
+    return {.origin = candidate.origin,
+            .library = candidate.name,
+            .problem = is_named ? fmt::format("{}; {}", error.what(), accepted_versions(kind)) : error.what(),
+            .absent = dynamic_cast<const Library::Absent*>(&error) != nullptr};
   }
 }
 
@@ -144,6 +137,11 @@ std::vector<Finding> discover(const Kind& kind, const std::optional<std::string>
     shared.absent = shared.versions.empty();
   }
   return findings;
+}
+
+std::string describe_versions(const Kind& kind, const Library& library) {
+  return fmt::format("it exports v{}; {}", fmt::join(examine(kind, Origin::named, library).versions, ", v"),
+                     accepted_versions(kind));
 }
 
 void refuse(const Kind& kind, const Finding& finding, std::string_view variable) {

@@ -96,8 +96,8 @@ std::optional<EnvPlugin> start_layer(Finding& finding) {
     plugin->init();
   } catch (const Error& error) {
     finding.problem = error.what();
-    fail(error.code(), "env plugin {} (ABI v{}) cannot be used: {}", finding.library, finding.table->version,
-         finding.problem);
+    fail(error.code(), "env plugin {} (ABI v{}) cannot be used: {} ({})", finding.library,
+         finding.table->version, finding.problem, describe_versions(kEnvKind, finding.table->library));
   }
   log::info(NCCL_ENV, "using env plugin {} (ABI v{}) from {}", finding.name, finding.table->version,
             finding.library);
@@ -128,7 +128,8 @@ void start_layers(EnvLayers& layers) {
 
 // NCCL's own socket transport sees an env plugin's values. Ours is a plugin, and has only getenv.
 void pass_on_socket_settings(EnvLayers& layers) {
-  for (const char* name : {params::kSocketIfname.name(), params::kSocketFamily.name()}) {
+  for (const char* name :
+       {params::kSocketIfname.name(), params::kSocketFamily.name(), params::kCommId.name()}) {
     const std::optional<Assignment> given = from_layers(name);
     const std::optional<Assignment> present = from_environment(name);
     if (!given || (present && present->text == given->text)) continue;
@@ -152,8 +153,8 @@ void load_layers() {
   EnvLayers& layers = *(env_layers = new EnvLayers);  // Never freed: threads may read settings during exit.
   try {
     start_layers(layers);
-  } catch (const Error& error) {
-    layers.failure = error;
+  } catch (...) {
+    layers.failure = current_error();
   }
   std::atexit(finalize_layers);
   pass_on_socket_settings(layers);

@@ -9,10 +9,12 @@
 namespace weft::plugin {
 namespace {
 
+constexpr const char* kOnlyTheFirst = "only the first tuner of a list is used";
+
 template <typename Array>
 void fill_all(Array& array, double value) {
   for (auto& item : array) {
-    if constexpr (std::rank_v < Array >> 1) {
+    if constexpr (std::rank_v<Array> != 1) {
       fill_all(item, value);
     } else {
       item = value;
@@ -26,20 +28,22 @@ class TunerAdapter final : public Tuner {
   TunerAdapter(const Table& table, const TunerJob& job, TunerConstants& constants)
       : plugin_(*static_cast<const typename Abi::Functions*>(table.address)),
         name_(table_name(table)),
-        setup_{job, constants} {
+        setup_(std::make_shared<TunerSetup>(TunerSetup{job, constants})) {
     if (plugin_.init == nullptr || plugin_.getCollInfo == nullptr)
       fail(ncclInvalidUsage, "plugin {}: {} is null", name_,
            plugin_.init == nullptr ? "init" : "getCollInfo");
-    const std::lock_guard lock(table_state(&plugin_).mutex);
-    log::take_plugin_warning();  // An earlier warning is no reason for a later failure.
-    check_call(name_, "init", Abi::init(plugin_, &context_, setup_));
-    constants = setup_.constants;
+    const Turn turn = take_turn_to_start(&plugin_, name_);
+    check_call(name_, "init", Abi::init(plugin_, &context_, *setup_));
+    constants = setup_->constants;
   }
   TunerAdapter(const TunerAdapter&) = delete;
 
   ~TunerAdapter() override {
-    const std::lock_guard lock(table_state(&plugin_).mutex);
-    if (const auto finalize = Abi::finalize(plugin_)) note_call(name_, "finalize", finalize(context_));
+    const auto finalize = Abi::finalize(plugin_);
+    if (finalize == nullptr) return;
+    finalize_in_turn(&plugin_, [finalize, context = context_, name = name_, kept = setup_] {
+      note_call(name, "finalize", finalize(context));
+    });
   }
 
   const std::string& name() const override { return name_; }
@@ -61,8 +65,8 @@ class TunerAdapter final : public Tuner {
  private:
   const typename Abi::Functions& plugin_;
   std::string name_;
-  TunerSetup setup_;
-  void* context_ = nullptr;  // A plugin may leave it null.
+  std::shared_ptr<TunerSetup> setup_;  // The plugin may keep addresses in it.
+  void* context_ = nullptr;            // A plugin may leave it null.
 };
 
 template <int kVersion = kTunerKind.newest>
@@ -86,11 +90,16 @@ TunerConstants::TunerConstants(double memory_latency, double net_latency, double
 }
 
 std::optional<Table> find_tuner(const Library* net) {
-  for (const Finding& finding : discover(kTunerKind, params::kTunerPlugin.text(), net)) {
-    if (finding.table) return finding.table;
-    refuse(kTunerKind, finding, params::kTunerPlugin.name());
+  std::optional<Table> first;
+  for (Finding& finding : discover(kTunerKind, params::kTunerPlugin.text(), net)) {
+    if (first) {
+      finding.problem = kOnlyTheFirst;
+      pass_over(kTunerKind, finding);
+    } else if (!(first = finding.table)) {
+      refuse(kTunerKind, finding, params::kTunerPlugin.name());
+    }
   }
-  return std::nullopt;
+  return first;
 }
 
 std::unique_ptr<Tuner> open_tuner(const Table& table, const TunerJob& job, TunerConstants& constants) {
@@ -100,7 +109,8 @@ std::unique_ptr<Tuner> open_tuner(const Table& table, const TunerJob& job, Tuner
     log::info(NCCL_INIT | NCCL_TUNING, "using tuner plugin {} from {}", tuner->name(), source);
     return tuner;
   } catch (const Error& error) {
-    fail(error.code(), "tuner plugin {} cannot be used: {}", source, error.what());
+    fail(error.code(), "tuner plugin {} cannot be used: {} ({})", source, error.what(),
+         describe_versions(kTunerKind, table.library));
   }
 }
 
@@ -113,7 +123,7 @@ std::vector<Finding> survey_tuners(const Library* net) {
     if (!finding.table) continue;
     finding.name = table_name(*finding.table);
     if (comes_late) {
-      finding.problem = "only the first tuner of a list is used";
+      finding.problem = kOnlyTheFirst;
       continue;
     }
     try {

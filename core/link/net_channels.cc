@@ -14,9 +14,8 @@ constexpr std::chrono::milliseconds kTimeForAVerdict{300};
 NetChannels::NetChannels(Ends ends, size_t largest_message, AreasFor areas_for)
     : ends_(std::move(ends)), areas_for_(std::move(areas_for)) {
   if (const size_t most = net().devices()[kDevice].max_message_bytes; most < largest_message) {
-    fail(ncclInvalidUsage,
-         "net plugin {} takes messages of at most {} bytes; set NCCL_BUFFSIZE below {} times that",
-         net().name(), most, schedule::kLinkDepth);
+    fail(ncclInvalidUsage, "net plugin {} has a maxP2pBytes of {}, and Weft needs {}", net().name(), most,
+         largest_message);
   }
 }
 

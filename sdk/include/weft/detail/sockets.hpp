@@ -62,8 +62,7 @@ inline int parse_family(std::string_view setting) {
   const std::string name(setting);
   if (strcasecmp(name.c_str(), "AF_INET") == 0) return AF_INET;
   if (strcasecmp(name.c_str(), "AF_INET6") == 0) return AF_INET6;
-  throw std::invalid_argument("NCCL_SOCKET_FAMILY=" + name +
-                              " is neither AF_INET nor AF_INET6");
+  throw std::invalid_argument("NCCL_SOCKET_FAMILY=" + name + " is neither AF_INET nor AF_INET6");
 }
 
 // One entry for each address of each interface that is running. Throws std::system_error.

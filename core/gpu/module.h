@@ -11,7 +11,7 @@
 namespace weft::gpu {
 
 // Raise it with any change to this file or to wire.h.
-inline constexpr uint32_t kModuleRevision = 1;
+inline constexpr uint32_t kModuleRevision = 2;
 
 // The name of a module's one export, a `const Module`.
 inline constexpr const char* kModuleSymbol = "weftGpuModule";
@@ -38,6 +38,9 @@ struct DeviceInfo {
   uint64_t ticks_per_second;  // Of Stamps and Rank::timeout_ticks.
   int32_t multiprocessors;
   int32_t resident_blocks;  // How many blocks of the kernel run at once. Set by `prepare` only.
+  // While a kernel runs, other devices may neither write to its memory nor read it. They can share pinned
+  // memory.
+  bool is_insular;
 };
 
 enum class Memory : int32_t {
@@ -81,7 +84,8 @@ struct Module {
   // Lets `device` reach the memory of `peer` in this process. Result::unsupported if it cannot.
   Result (*enable_peer)(int device, int peer);
 
-  // Zeroed on return, and aligned to 256 bytes. Releasing waits for all kernels on the device.
+  // Zeroed on return, and aligned to 256 bytes. Releasing may wait for all kernels on the device, but those
+  // that use the memory must have ended.
   Result (*allocate)(int device, Memory kind, size_t bytes, void** memory);
   Result (*release)(int device, Memory kind, void* memory);
 

@@ -83,6 +83,12 @@ class Runtime final : public Calls {
     return uint64_t{1000} * kilohertz;
   }
 
+  // Others would need their host data path flushed after a peer's writes, and no fence writes back their L2.
+  bool is_insular(int device) const {
+    const std::string name = architecture(device);
+    return name != "gfx90a" && !name.starts_with("gfx94") && !name.starts_with("gfx95");
+  }
+
   // ROCm 5.2 runs a module's kernel at once although its stream is being captured.
   bool captures() const { return version_ >= version(5, 7); }
 

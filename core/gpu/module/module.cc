@@ -158,6 +158,7 @@ DeviceInfo info_of(int device) {
   hip().hipDeviceTotalMem(&info.memory_bytes, device);
   hip().hipDeviceGetAttribute(&info.multiprocessors, hipDeviceAttributeMultiprocessorCount, device);
   info.ticks_per_second = hip().ticks_per_second(device);
+  info.is_insular = hip().is_insular(device);
   return info;
 }
 
@@ -409,7 +410,7 @@ Result begin_capture(int device, Stream stream) {
   });
 }
 
-// Some versions of HIP end a graph's user objects with the graph, and not with its last executable copy.
+// The graph is kept, so as not to depend on its executable copy holding its user objects.
 struct Replayable {
   hipGraph_t graph = nullptr;
   hipGraphExec_t executable = nullptr;

@@ -65,6 +65,7 @@ class Runtime final : public Calls {
   }
 
   static uint64_t ticks_per_second(int /*device*/) { return 1'000'000'000; }
+  static bool is_insular(int /*device*/) { return false; }
   static bool captures() { return true; }
 
   void enable_peer(int peer) const {

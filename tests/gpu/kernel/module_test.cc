@@ -190,6 +190,15 @@ TEST_F(OverALoadedRuntime, TellsDeviceMemoryFromUnknown) {
 }
 
 #if defined(__HIP_PLATFORM_AMD__)
+TEST_F(OverALoadedRuntime, KnowsWhichDevicesAreCoherentWithOthers) {
+  for (const auto& [name, is_insular] :
+       {std::pair("gfx90a:xnack-", false), {"gfx942", false}, {"gfx1030", true}}) {
+    fake.architecture = name;
+    ASSERT_EQ(gpu.describe(0, &info), Result::success);
+    EXPECT_EQ(info.is_insular, is_insular) << name;
+  }
+}
+
 TEST_F(OverALoadedRuntime, AllowsForRocm5) {
   const auto on_old_runtime = [&] {
     fake.version = 50'221'153;

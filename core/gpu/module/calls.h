@@ -15,8 +15,8 @@
 
 // The headers' own macros choose a function's revision, so its name is taken after they have expanded.
 #define WEFT_QUOTE(name) #name
-#define WEFT_CALL_AS(member, function) \
-  Call<decltype(::function)> member { this, WEFT_QUOTE(function) }
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name.
+#define WEFT_CALL_AS(member, function) Call<decltype(::function)> member = {this, WEFT_QUOTE(function)}
 #define WEFT_OWN_CALL(function) WEFT_CALL_AS(function, function)
 #define WEFT_CALL(hip, cuda) WEFT_CALL_AS(hip, WEFT_EITHER(hip, cuda))
 

@@ -1,4 +1,4 @@
-"""check_assembly.py DIRECTORY ARCHITECTURE...: reads what a GPU's compiler left behind when it built a module.
+"""check_assembly.py DIRECTORY ARCHITECTURE...: reads what a GPU's compiler left when it built a module.
 
 The kernel must keep everything in registers, and its bulk loops must move 128 bits at a time.
 """
@@ -58,7 +58,9 @@ def reachable(start: int, edges: dict[int, list[int]]) -> set[int]:
 
 def bulk_loops(text: str, dialect: Dialect) -> list[list[str]]:
     """For each mark, the lines on any way from it back to itself that passes no barrier."""
-    lines = [line.strip() if BULK_MARK in line else re.split("//|;", line)[0].strip() for line in text.splitlines()]
+    lines = [
+        line.strip() if BULK_MARK in line else re.split("//|;", line)[0].strip() for line in text.splitlines()
+    ]
     labels = {label[1]: at for at, line in enumerate(lines) if (label := re.match(r"([.$]L\w+):", line))}
     forward: dict[int, list[int]] = defaultdict(list)
     backward: dict[int, list[int]] = defaultdict(list)
@@ -91,13 +93,17 @@ def check_amd(directory: Path, architecture: str) -> None:
     for name in ("sgpr_spill_count", "vgpr_spill_count", "private_segment_fixed_size"):
         require(facts[name] == "0", f"{architecture}: {name} is {facts[name]}")
     width = facts["wavefront_size"]
-    require(width == ("64" if architecture.startswith("gfx9") else "32"), f"{architecture}: wavefronts of {width}")
+    require(
+        width == ("64" if architecture.startswith("gfx9") else "32"), f"{architecture}: wavefronts of {width}"
+    )
     print(f"{architecture}: wavefronts of {width}, {facts['vgpr_count']} vector registers, no spills")
     check_bulk_loops(path, AMD)
 
 
 def check_nvidia(directory: Path, architecture: str) -> None:
-    pattern = rf"for '{architecture}'.*?(\d+) bytes stack frame, (\d+) bytes spill stores.*?Used (\d+) registers"
+    pattern = (
+        rf"for '{architecture}'.*?(\d+) bytes stack frame, (\d+) bytes spill stores.*?Used (\d+) registers"
+    )
     ((stack, spills, registers),) = re.findall(pattern, (directory / "log").read_text(), re.DOTALL)
     require(stack == spills == "0", f"{architecture}: {stack} bytes of stack, {spills} bytes spilled")
     print(f"{architecture}: {registers} registers, no spills")

@@ -1,4 +1,4 @@
-// One real module, over its real runtime with no device, and over a fake one that fails where it is told.
+// Each real module, over its real runtime with no device, and over a fake one that fails where it is told.
 #include "gpu/module.h"
 
 #include <dlfcn.h>
@@ -8,7 +8,7 @@
 
 #include "gpu/kernel/fake_runtime.h"
 
-#if defined(__HIP_PLATFORM_AMD__)
+#ifdef HIP_MODULE
 #include <hip/hip_runtime_api.h>
 #endif
 
@@ -17,13 +17,22 @@ namespace {
 
 using testing::HasSubstr;
 
-#if defined(__HIP_PLATFORM_AMD__)
-constexpr bool kIsHip = true;
-constexpr int kArchitectureOffset = offsetof(hipDeviceProp_t, gcnArchName);
-#else
-constexpr bool kIsHip = false;
-constexpr int kArchitectureOffset = 0;
+struct Subject {
+  const char* runtime;
+  const char* file;
+  const char* fake;  // Its file has a name that the module would never open by itself.
+  const char* architecture = "";
+  int architecture_offset = 0;
+};
+
+constexpr Subject kSubjects[] = {
+#ifdef HIP_MODULE
+    {"hip", HIP_MODULE, HIP_FAKE, HIP_ARCHITECTURE ":xnack-", offsetof(hipDeviceProp_t, gcnArchName)},
 #endif
+#ifdef CUDA_MODULE
+    {"cuda", CUDA_MODULE, CUDA_FAKE},
+#endif
+};
 
 void* symbol(const char* file, const char* name) {
   void* library = dlopen(file, RTLD_NOW);
@@ -31,46 +40,49 @@ void* symbol(const char* file, const char* name) {
   return dlsym(library, name);
 }
 
-const Module& module() { return *static_cast<const Module*>(symbol(MODULE_FILE, kModuleSymbol)); }
+const Module& module_in(const char* file) { return *static_cast<const Module*>(symbol(file, kModuleSymbol)); }
 
 // A module keeps the runtime that it first finds, so this is for a process of its own.
-[[noreturn]] void look_for_devices(const char* runtime) {
+[[noreturn]] void look_for_devices(const Module& module, const char* runtime) {
   for (const char* name : {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"}) setenv(name, "-1", 1);
   if (runtime != nullptr) symbol(runtime, "");
   int count = 0;
   void* memory = nullptr;
-  const Result result = module().device_count(&count);
-  std::cerr << module().last_error();
+  const Result result = module.device_count(&count);
+  std::cerr << module.last_error();
   const bool is_absent = result == Result::no_driver || result == Result::no_device;
-  std::exit(is_absent && module().allocate(0, Memory::device, 1, &memory) == result ? 0 : 1);
+  std::exit(is_absent && module.allocate(0, Memory::device, 1, &memory) == result ? 0 : 1);
 }
 
-TEST(WithNoDevice, TheModuleLoadsAndSaysSo) {
-  EXPECT_EQ(module().revision, kModuleRevision);
-  EXPECT_STREQ(module().runtime, kIsHip ? "hip" : "cuda");
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  // HIP's runtime is installed with its compiler, and is only asked once all its functions have been found.
-  EXPECT_EXIT(look_for_devices(nullptr), testing::ExitedWithCode(0),
-              kIsHip ? "hipGetDeviceCount: " : "libcuda.so.1: cannot open|cuInit: ");
-}
+class WithNoDevice : public testing::TestWithParam<Subject> {
+ protected:
+  WithNoDevice() { GTEST_FLAG_SET(death_test_style, "threadsafe"); }
 
-#ifdef STUB_DRIVER
-TEST(WithNoDevice, TheToolkitsStubDriverHasEveryFunction) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  EXPECT_EXIT(look_for_devices(STUB_DRIVER), testing::ExitedWithCode(0), "cuInit: ");
-}
+  const Module& gpu = module_in(GetParam().file);
+  const bool is_hip = GetParam().runtime == std::string_view("hip");
+};
+
+TEST_P(WithNoDevice, TheModuleLoadsAndSaysSo) {
+  EXPECT_EQ(gpu.revision, kModuleRevision);
+  EXPECT_STREQ(gpu.runtime, GetParam().runtime);
+  // HIP's runtime is installed with its compiler. A runtime is only asked once all its functions are found.
+  EXPECT_EXIT(look_for_devices(gpu, nullptr), testing::ExitedWithCode(0),
+              is_hip ? "hipGetDeviceCount: " : "libcuda.so.1: cannot open|cuInit: ");
+#ifdef CUDA_STUB
+  if (is_hip) return;
+  EXPECT_EXIT(look_for_devices(gpu, CUDA_STUB), testing::ExitedWithCode(0), "cuInit: ");
 #endif
+}
 
-// Its file has a name that the module would never open by itself.
-class OverALoadedRuntime : public testing::Test {
+class OverALoadedRuntime : public WithNoDevice {
  protected:
   void SetUp() override {
     fake = {.version = 60'200'000,
-            .architecture = FIRST_ARCHITECTURE ":xnack-",
-            .architecture_offset = kArchitectureOffset,
+            .architecture = GetParam().architecture,
+            .architecture_offset = GetParam().architecture_offset,
             .capability = 99,
             .calls_until_failure = -1,
-            .device = kOuterDevice};
+            .device = outer_device};
   }
 
   void prepare() { ASSERT_EQ(gpu.prepare(1, &info), Result::success) << gpu.last_error(); }
@@ -85,10 +97,10 @@ class OverALoadedRuntime : public testing::Test {
       fake.calls_until_failure = step;
       const Result result = action();
       const bool has_struck = std::exchange(fake.calls_until_failure, -1) < 0;
-      EXPECT_EQ(fake.device, kOuterDevice);
+      EXPECT_EQ(fake.device, outer_device);
       EXPECT_EQ(fake.capture_mode, 0);
       EXPECT_EQ(fake.unsafe_calls, 0);
-      EXPECT_TRUE(!kIsHip || fake.last_error == 0);
+      EXPECT_TRUE(!is_hip || fake.last_error == 0);
       ASSERT_EQ(result, has_struck ? Result::failed : Result::success) << gpu.last_error();
       if (!has_struck) return;
       EXPECT_THAT(gpu.last_error(), HasSubstr(": as told"));
@@ -96,9 +108,8 @@ class OverALoadedRuntime : public testing::Test {
     }
   }
 
-  static constexpr int kOuterDevice = kIsHip ? 0 : -1;
-  FakeRuntime& fake = *static_cast<FakeRuntime*>(symbol(FAKE_RUNTIME, "fake_runtime"));
-  const Module& gpu = module();
+  const int outer_device = is_hip ? 0 : -1;
+  FakeRuntime& fake = *static_cast<FakeRuntime*>(symbol(GetParam().fake, "fake_runtime"));
   DeviceInfo info{};
   Stream stream = &info;
   Launch launch{.strands = 2, .channels = 3, .teams = 2};
@@ -106,9 +117,9 @@ class OverALoadedRuntime : public testing::Test {
 
 #define CHECK_FAILURES(call) expect_clean_failures(#call, [&] { return gpu.call; })
 
-TEST_F(OverALoadedRuntime, EveryCallLeavesTheThreadAsItWasAndAFailureLeaksNothing) {
+TEST_P(OverALoadedRuntime, EveryCallLeavesTheThreadAsItWasAndAFailureLeaksNothing) {
   CHECK_FAILURES(prepare(1, &info));
-  EXPECT_EQ(std::string(fake.image, 4), kIsHip ? "__CL" : "\x50\xed\x55\xba");  // A bundle, or a fat binary.
+  EXPECT_EQ(std::string(fake.image, 4), is_hip ? "__CL" : "\x50\xed\x55\xba");  // A bundle, or a fat binary.
   EXPECT_EQ(info.resident_blocks, 2 * info.multiprocessors);
   const int held = fake.held;
   void* made = nullptr;
@@ -143,24 +154,24 @@ TEST_F(OverALoadedRuntime, EveryCallLeavesTheThreadAsItWasAndAFailureLeaksNothin
   EXPECT_EQ(fake.held, held);
 }
 
-TEST_F(OverALoadedRuntime, AGraphsEndIsReportedOnlyIfItIsWatched) {
+TEST_P(OverALoadedRuntime, AGraphsEndIsReportedOnlyIfItIsWatched) {
   fake.is_capturing = 1;
   int ends = 0;
   const auto count = [](void* counter) { ++*static_cast<int*>(counter); };
   CHECK_FAILURES(watch_graph(1, stream, count, &ends));
   EXPECT_EQ(ends, 0);
-  reinterpret_cast<int (*)()>(symbol(FAKE_RUNTIME, "hipUserObjectRelease"))();
+  reinterpret_cast<int (*)()>(symbol(GetParam().fake, "hipUserObjectRelease"))();
   EXPECT_EQ(ends, 1);
   uint64_t capture = 0;
   CHECK_FAILURES(capture_of(1, stream, &capture));
   EXPECT_NE(capture, 0U);
 }
 
-TEST_F(OverALoadedRuntime, RefusesWhatItCannotRun) {
+TEST_P(OverALoadedRuntime, RefusesWhatItCannotRun) {
   fake.architecture = "gfx803";
   fake.capability = 3;
   EXPECT_EQ(gpu.prepare(0, &info), Result::no_kernel);
-  EXPECT_THAT(gpu.last_error(), HasSubstr(kIsHip ? "gfx803" : "sm_30"));
+  EXPECT_THAT(gpu.last_error(), HasSubstr(is_hip ? "gfx803" : "sm_30"));
   EXPECT_EQ(fake.image, nullptr);
   EXPECT_EQ(gpu.launch(0, stream, &launch), Result::failed);
   EXPECT_EQ(gpu.prepare(2, &info), Result::no_device);
@@ -171,7 +182,7 @@ TEST_F(OverALoadedRuntime, RefusesWhatItCannotRun) {
   EXPECT_EQ(gpu.launch(1, stream, &launch), Result::failed);
 }
 
-TEST_F(OverALoadedRuntime, AnEventThatCannotBeAskedIsNotReady) {
+TEST_P(OverALoadedRuntime, AnEventThatCannotBeAskedIsNotReady) {
   for (const int error : {600, 900, 907}) {
     fake.query_result = error;
     EXPECT_EQ(gpu.query_event(1, stream), Result::not_ready);
@@ -180,7 +191,7 @@ TEST_F(OverALoadedRuntime, AnEventThatCannotBeAskedIsNotReady) {
   EXPECT_EQ(gpu.query_event(1, stream), Result::failed);
 }
 
-TEST_F(OverALoadedRuntime, TellsDeviceMemoryFromUnknown) {
+TEST_P(OverALoadedRuntime, TellsDeviceMemoryFromUnknown) {
   PointerInfo where{};
   for (const auto& [type, residence] : {std::pair(0, Residence::unreachable), {2, Residence::device}}) {
     fake.pointer_type = type;
@@ -189,8 +200,15 @@ TEST_F(OverALoadedRuntime, TellsDeviceMemoryFromUnknown) {
   }
 }
 
-#if defined(__HIP_PLATFORM_AMD__)
-TEST_F(OverALoadedRuntime, KnowsWhichDevicesAreCoherentWithOthers) {
+const auto kRuntimeName = [](const auto& test) { return test.param.runtime; };
+INSTANTIATE_TEST_SUITE_P(Each, WithNoDevice, testing::ValuesIn(kSubjects), kRuntimeName);
+INSTANTIATE_TEST_SUITE_P(Each, OverALoadedRuntime, testing::ValuesIn(kSubjects), kRuntimeName);
+
+#ifdef HIP_MODULE
+class OverALoadedHip : public OverALoadedRuntime {};
+INSTANTIATE_TEST_SUITE_P(Only, OverALoadedHip, testing::Values(kSubjects[0]), kRuntimeName);
+
+TEST_P(OverALoadedHip, KnowsWhichDevicesAreCoherentWithOthers) {
   for (const auto& [name, is_insular] :
        {std::pair("gfx90a:xnack-", false), {"gfx942", false}, {"gfx1030", true}}) {
     fake.architecture = name;
@@ -199,7 +217,7 @@ TEST_F(OverALoadedRuntime, KnowsWhichDevicesAreCoherentWithOthers) {
   }
 }
 
-TEST_F(OverALoadedRuntime, AllowsForRocm5) {
+TEST_P(OverALoadedHip, AllowsForRocm5) {
   const auto on_old_runtime = [&] {
     fake.version = 50'221'153;
     fake.pointer_type = fake.is_capturing = 1;
@@ -211,7 +229,6 @@ TEST_F(OverALoadedRuntime, AllowsForRocm5) {
     std::cerr << gpu.last_error();
     std::exit(locates && refuses ? 0 : 1);
   };
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
   EXPECT_EXIT(on_old_runtime(), testing::ExitedWithCode(0), "needs ROCm 5.7");
 }
 #endif

@@ -92,7 +92,7 @@ void* Rig::allocate(size_t bytes, Memory kind) {
   return allocations_.emplace_back(memory, kind).first;
 }
 
-void Rig::copy(void* to, const void* from, size_t bytes) {
+void Rig::copy(void* to, const void* from, size_t bytes) const {
   if (bytes > 0) check(module_.copy(0, to, from, bytes));
 }
 
@@ -102,7 +102,7 @@ std::byte* Rig::upload(const Bytes& bytes, size_t offset) {
   return buffer;
 }
 
-Bytes Rig::download(const std::byte* from, size_t bytes) {
+Bytes Rig::download(const std::byte* from, size_t bytes) const {
   Bytes result(bytes);
   copy(result.data(), from, bytes);
   return result;

@@ -36,11 +36,11 @@ class Rig {
   T* make(size_t count = 1, Memory kind = Memory::device) {
     return static_cast<T*>(allocate(count * sizeof(T), kind));
   }
-  void copy(void* to, const void* from, size_t bytes);
+  void copy(void* to, const void* from, size_t bytes) const;
 
   // A buffer that begins `offset` bytes after an aligned address.
   std::byte* upload(const Bytes& bytes, size_t offset = 0);
-  Bytes download(const std::byte* from, size_t bytes);
+  Bytes download(const std::byte* from, size_t bytes) const;
 
   // A call with all that follows from its shape filled in. One that reduces does so in ncclInt32.
   Work work(int rank, schedule::Shape shape, ncclDataType_t type = ncclInt32);

@@ -55,13 +55,7 @@ trap 'exit 130' INT TERM HUP
 # The programs of the suite, in the order in which they run.
 SUITE=(tests/api/api_test)
 
-build() {
-  local targets=("${SUITE[@]##*/}")
-  cd "$tree"
-  cmake --preset release --log-level=WARNING -DWEFT_BUILD_TESTS=ON &&
-    cmake --build --preset release --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
-      --target weft_cli "${targets[@]}"
-}
+build() { "$tree/dev" build weft_cli "${SUITE[@]##*/}"; }
 
 revision() {
   if [[ -e $root/revision ]]; then
@@ -104,7 +98,7 @@ write_bundle() {
 
 if [[ -n $pack ]]; then
   if [[ -z $root ]]; then
-    (build)
+    build
     root=$tree/build/release
   fi
   write_bundle

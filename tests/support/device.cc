@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdio>
 #include <map>
 #include <mutex>
 
@@ -23,8 +24,10 @@ const char* device_name() { return kDeviceNames[static_cast<size_t>(device_in_us
 Device named_device() {
   const char* name = std::getenv("TEST_DEVICE");
   const auto* found = std::find(kDeviceNames.begin(), kDeviceNames.end(), name != nullptr ? name : "host");
-  if (found == kDeviceNames.end())
-    throw std::invalid_argument("TEST_DEVICE is not host, emulated, hip or cuda");
+  if (found == kDeviceNames.end()) {
+    std::fprintf(stderr, "TEST_DEVICE is '%s', not host, emulated, hip or cuda\n", name);
+    _exit(2);
+  }
   return static_cast<Device>(found - kDeviceNames.begin());
 }
 

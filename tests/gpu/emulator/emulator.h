@@ -5,9 +5,9 @@
 
 #include <cstdlib>
 #include <filesystem>
-#include <stdexcept>
 
 #include "gpu/emulator/control.h"
+#include "gpu/emulator/refusal.h"
 
 namespace weft::test::emulator {
 
@@ -17,7 +17,7 @@ inline std::filesystem::path file() {
     folder = folder.parent_path();
     if (auto path = folder / "gpu/emulator/libweft-gpu-hip.so"; exists(path)) return path;
   }
-  throw std::runtime_error("the emulator is not built");
+  crash("the emulator is not built");
 }
 
 // Makes Weft take it for the HIP module, in this process and its children.
@@ -28,7 +28,7 @@ inline void select() {
 
 inline const void* symbol(const char* name) {
   void* library = dlopen(file().c_str(), RTLD_NOW);
-  if (library == nullptr) throw std::runtime_error(dlerror());
+  if (library == nullptr) crash(dlerror());
   return dlsym(library, name);
 }
 

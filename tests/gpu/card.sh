@@ -52,10 +52,10 @@ trap 'exit 130' INT TERM HUP
 
 # Building and packing.
 
-# The programs of the suite, in the order in which they run.
-SUITE=(tests/api/api_test)
+KERNEL_TESTS=tests/gpu/kernel/gpu_kernel_test
+SUITE=tests/api/api_test
 
-build() { "$tree/dev" build weft_cli "${SUITE[@]##*/}"; }
+build() { "$tree/dev" build card_programs; }
 
 revision() {
   if [[ -e $root/revision ]]; then
@@ -84,7 +84,7 @@ pack_libraries() {
 write_bundle() {
   local folder=$scratch/weft-card bytes
   mkdir "$folder"
-  (cd "$root" && cp -a --parents bin/weft lib "${SUITE[@]}" tests/api/*.so tests/gpu/emulator/*.so "$folder")
+  (cd "$root" && cp -a --parents bin/weft lib $KERNEL_TESTS $SUITE tests/api/*.so tests/gpu/emulator/*.so "$folder")
   cp "$here/card.sh" "$here/../api/quick.txt" "$folder"
   revision >"$folder/revision"
   pack_libraries "$folder"
@@ -304,10 +304,12 @@ out=$(readlink -f "$out")
 prepare_programs
 choose_device
 mapfile -t quick_tests < <(grep '^[^#]' "$quick")
+phase 20
+run_tests $KERNEL_TESTS '*'
 phase 35
-for test in "${quick_tests[@]}"; do run_tests "${SUITE[0]}" "$test"; done
+for test in "${quick_tests[@]}"; do run_tests $SUITE "$test"; done
 phase 60
 run_benchmarks
 phase 100
-for program in "${SUITE[@]}"; do run_tests "$program" "-$(IFS=: && echo "${quick_tests[*]}")"; done
+run_tests $SUITE "-$(IFS=: && echo "${quick_tests[*]}")"
 finish

@@ -32,7 +32,8 @@ reports 'FAILED: there is no GPU' 'there is no device'
 tar -xzf bundle.tar.gz
 mv weft-card 'moved here'
 suite='moved here/tests/api/api_test'
-if LD_LIBRARY_PATH="$PWD/moved here/system" ldd 'moved here/bin/weft' "$suite" | grep '=>' |
+kernel_tests='moved here/tests/gpu/kernel/gpu_kernel_test'
+if LD_LIBRARY_PATH="$PWD/moved here/system" ldd 'moved here/bin/weft' "$suite" "$kernel_tests" | grep '=>' |
   grep -v -e 'moved here' -e 'lib\(c\|m\|dl\|rt\|pthread\|stdc++\|gcc_s\)\.so'; then
   echo "the bundle lacks the libraries above"
   exit 1
@@ -44,13 +45,15 @@ cat >"$suite" <<'END'
 #!/bin/bash
 case $* in
   *list_tests*=Quick*) printf 'Quick.\n  Hangs\n  Fails\n' ;;
+  *list_tests*=\*) printf 'Kernel.\n  Passes\n' ;;
   *list_tests*) printf 'Rest.\n  Passes\n' ;;
   *Hangs) trap '' TERM && echo $$ >hung.pid && exec sleep 600 ;;
   *Fails) echo 'its own words' && exit 1 ;;
   *) [[ $TEST_DEVICE == emulated ]] ;;
 esac
 END
+cp "$suite" "$kernel_tests"
 expect 1 timeout 64 'moved here/card.sh' --device emulated --seconds 64
 reports 'emulator, not on a GPU' '| Quick.Hangs | HUNG' '| Quick.Fails | FAILED' 'its own words' \
-  '| Rest.Passes | passed' 'from a graph | passed' '# Necessary bytes'
+  '| Kernel.Passes | passed' '| Rest.Passes | passed' 'from a graph | passed' '# Necessary bytes'
 expect 1 grep -q '^State:.[^Z]' <(cat "/proc/$(<hung.pid)/status" 2>/dev/null)

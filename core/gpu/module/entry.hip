@@ -1,22 +1,20 @@
 // The only file that hipcc and nvcc compile. The module embeds the result, and loads it by this name.
 #include "gpu/kernel/kernel.h"
 
-namespace weft::gpu::kernel {
-
+// Left to themselves, compilers copy an argument to scratch memory before they index into it.
 #if defined(__HIP__)
-// Clang would copy an argument to scratch memory before indexing into it.
-#define WEFT_IN_PLACE
-WEFT_DEVICE const Launch& in_place(const Launch& /*argument*/) {
-  return *(const Launch*)__builtin_amdgcn_kernarg_segment_ptr();
-}
+#define WEFT_GRID_CONSTANT
+#define WEFT_IN_PLACE(launch) (*(const Launch*)__builtin_amdgcn_kernarg_segment_ptr())
 #else
-#define WEFT_IN_PLACE __grid_constant__
-WEFT_DEVICE const Launch& in_place(const Launch& argument) { return argument; }
+#define WEFT_GRID_CONSTANT __grid_constant__
+#define WEFT_IN_PLACE(launch) launch
 #endif
 
-extern "C" __global__ void __launch_bounds__(kGpuThreads) weft_kernel(const WEFT_IN_PLACE Launch launch) {
+namespace weft::gpu::kernel {
+
+extern "C" __global__ void __launch_bounds__(kThreads) weft_kernel(const WEFT_GRID_CONSTANT Launch launch) {
   __shared__ uint64_t block[sizeof(Block) / sizeof(uint64_t)];
-  run_block(in_place(launch), *reinterpret_cast<Block*>(block));
+  run_block(WEFT_IN_PLACE(launch), *reinterpret_cast<Block*>(block));
 }
 
 }  // namespace weft::gpu::kernel

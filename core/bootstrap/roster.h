@@ -10,12 +10,14 @@ namespace weft::bootstrap {
 
 // All zero on the host.
 struct GpuCard {
+  enum class Reach : int32_t { none, same_gpu, any_gpu };  // Which peers may use its memory.
+
   uint64_t process = 0;  // Equal for ranks that share their addresses.
   uint64_t bus = 0;      // Equal for the ranks of a machine that share a GPU.
   int32_t number = 0;    // Of the device, in that process.
   int32_t resident_blocks = 0;
-  int32_t most_blocks = 0;   // That the user allows.
-  int32_t allows_peers = 0;  // To reach its memory.
+  int32_t most_blocks = 0;  // That the user allows.
+  Reach reach = Reach::none;
 };
 
 // What a rank tells all the others at init.

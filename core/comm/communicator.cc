@@ -92,7 +92,9 @@ void Communicator::start_plugins() {
       plugin::open_profilers(std::move(profilers_), {id_, config_.name, fabric.machines, ranks_, rank_}),
       rank_, fabric.networked};
   if (tuner_) ledger().planner().chooser().start_tuner(*tuner_, tuner_job(id_, mesh_->roster()));
-  if (gpu_) gpu_->start(std::move(net_), profiling() != nullptr);
+  if (!gpu_) return;
+  profiling_.warps = gpu::kGpuThreads / 32;
+  gpu_->start(std::move(net_), profiling() != nullptr);
 }
 
 void Communicator::start_plugins_and_report() {
@@ -166,7 +168,7 @@ host::Planner& Communicator::planner() {
 }
 
 void Communicator::forgo(const host::Call& call, const Error& error) {
-  gpu_ ? gpu_->forgo(call, error) : engine().forgo(call, error);
+  gpu_ ? gpu_->forgo(call) : engine().forgo(call, error);
 }
 
 uint64_t Communicator::add_region(const std::byte* first, size_t bytes) {

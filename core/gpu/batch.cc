@@ -148,8 +148,15 @@ void Batch::launch_together(Entries entries) {
   if (joint) chain(device, joint.get(), others, {&to.stream, 1});
   for (Engine* engine : engines) engine->order_->precede(to);
   device.call("launch the kernel", &Module::launch, to.stream, &launch);
-  for (Engine* engine : engines) engine->order_->follow(to, held);
-  if (joint) chain(device, joint.get(), {&to.stream, 1}, others);
+  try {
+    for (Engine* engine : engines) engine->order_->follow(to, held);
+    if (joint) chain(device, joint.get(), {&to.stream, 1}, others);
+  } catch (const std::exception&) {
+    // No event will tell when the kernel is done with its memory, so it is ended now.
+    for (Engine* engine : engines) engine->errands_->fail_all(current_error());
+    if (to.capture == 0) device.attempt(&Module::synchronize, to.stream);
+    throw;
+  }
   locks.clear();
 
   for (Entry& entry : entries) {

@@ -20,10 +20,11 @@ bool is_loaded(std::string_view file) {
   return dl_iterate_phdr(visit, &file) != 0;
 }
 
-// A program that has CUDA's runtime linked in shows only the driver's library.
+// Python wheels add a hash to the names. A program that has CUDA's runtime linked in shows only the driver's
+// library.
 bool has_runtime(DeviceKind kind) {
-  return kind == DeviceKind::hip ? is_loaded("libamdhip64.so")
-                                 : is_loaded("libcudart.so") || is_loaded("libcuda.so");
+  return kind == DeviceKind::hip ? is_loaded("libamdhip64")
+                                 : is_loaded("libcudart") || is_loaded("libcuda.so");
 }
 
 // Libraries are never unmapped, so the table lasts.

@@ -93,9 +93,9 @@ host::Plan Engine::plan(const host::Call& call) {
   return plan;
 }
 
-void Engine::forgo(const host::Call& call, const Error& error) {
-  if (++forgone_ > kMostForgone) return errands_->fail_all(error);
-  announce(host::identify_forgone(call), false);
+// A long run of them must not push its first out of the history, since a peer may be waiting there.
+void Engine::forgo(const host::Call& call) {
+  if (++forgone_ <= kMostForgone) announce(host::identify_forgone(call), false);
 }
 
 uint64_t Engine::announce(const link::CallId& collective, bool captured) {

@@ -28,8 +28,8 @@ class Engine : public host::Ledger {
   // Throws if there is no schedule for it.
   host::Plan plan(const host::Call& call);
 
-  // For a collective that is given up because a tuner failed.
-  void forgo(const host::Call& call, const Error& error);
+  // For a collective that is given up because it has no schedule.
+  void forgo(const host::Call& call);
 
   // These require the control lock.
   void on_message(int peer, bootstrap::Message& message);

@@ -34,6 +34,11 @@ class EndsOnOffer {
   uint64_t last_ticket_ = 0;
 };
 
+bool may_reach(const bootstrap::GpuCard& one, const bootstrap::GpuCard& other) {
+  using enum bootstrap::GpuCard::Reach;
+  return std::min(one.reach, other.reach) >= (one.bus == other.bus ? same_gpu : any_gpu);
+}
+
 }  // namespace
 
 LocalLinks::LocalLinks(std::shared_ptr<RankMemory> memory, std::shared_ptr<Errands> errands,
@@ -62,8 +67,7 @@ void LocalLinks::on_message(int peer, Message& message) {
 
 LocalLinks::Attempt& LocalLinks::begin(LinkKey key) {
   if (!attempts_.contains(key))
-    offer(key, cards_[rank_].allows_peers != 0 && cards_[key.peer].allows_peers != 0 ? Route::device
-                                                                                     : Route::pinned);
+    offer(key, may_reach(cards_[rank_], cards_[key.peer]) ? Route::device : Route::pinned);
   return attempts_.at(key);
 }
 

@@ -1,6 +1,6 @@
-// Owners of what a module hands out. Giving memory back waits for every kernel on the device, also those of
-// other communicators, so the last owner leaves that to the background. A failure there is logged, and stops
-// nothing.
+// Owners of what a module hands out. Giving memory back may wait for every kernel on the device, also those
+// of other communicators, so the last owner leaves that to the background. A failure there is logged, and
+// stops nothing.
 #pragma once
 
 #include <cstring>

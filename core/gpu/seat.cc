@@ -15,6 +15,12 @@ struct ProcessName {
   uint64_t number = bootstrap::first_word(bootstrap::random_secret());
 };
 
+bootstrap::GpuCard::Reach reach_of(const DeviceInfo& info) {
+  using enum bootstrap::GpuCard::Reach;
+  if (params::kP2pDisable.get()) return none;
+  return info.is_insular ? same_gpu : any_gpu;
+}
+
 bool net_may_reach_devices() {
   const std::string level = params::kNetGdrLevel.text().value_or("SYS");
   return level != "0" && !same_word(level, "LOC");
@@ -22,18 +28,18 @@ bool net_may_reach_devices() {
 
 }  // namespace
 
-Seat::Seat(const Device& on, int ranks, int most_blocks)
-    : device(on), lends_memory_to_net(net_may_reach_devices()) {
+Seat::Seat(const Device& on, int ranks, int most_blocks) : device(on) {
   if (ranks > kMostRanks)
     fail(ncclInvalidArgument, "nranks {} is above {}, the most for a communicator on GPUs", ranks,
          kMostRanks);
   device.call("load the kernel", &Module::prepare, &info);
+  lends_memory_to_net = !info.is_insular && net_may_reach_devices();
   card = {.process = per_process<ProcessName>().number,
           .bus = std::hash<std::string_view>()(info.bus_id),
           .number = device.number(),
           .resident_blocks = info.resident_blocks,
           .most_blocks = most_blocks,
-          .allows_peers = params::kP2pDisable.get() ? 0 : 1};
+          .reach = reach_of(info)};
   log::info(NCCL_INIT, "{} is {} ({}) at {}", device.name(), info.name, info.architecture, info.bus_id);
 }
 

@@ -13,7 +13,7 @@ struct Seat {
   Device device;
   DeviceInfo info{};
   bootstrap::GpuCard card;
-  bool lends_memory_to_net;  // If the plugin takes it.
+  bool lends_memory_to_net = false;  // If the plugin takes it.
 };
 
 // The thread blocks that each rank may use. Blocks wait for each other, so all must fit on their GPU at once.

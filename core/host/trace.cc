@@ -77,7 +77,7 @@ void CallTrace::queue(const Call& call, const Plan& plan) {
     event.coll.sendBuff = call.input;
     event.coll.recvBuff = call.output;
     event.coll.root = call.root;
-    event.coll.nWarps = 1;
+    event.coll.nWarps = profiling_.warps;
     event.coll.algo = detail::kProfiledAlgorithms[schedule::nccl_row(plan.shape.algorithm)];
     event.coll.proto = detail::kProfiledProtocols[static_cast<size_t>(plan.shape.protocol)];
     event.coll.kernelVariant = schedule::name(plan.shape.algorithm);

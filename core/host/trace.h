@@ -14,6 +14,7 @@ struct Profiling {
   plugin::Profilers profilers;
   int rank = 0;
   bool networked = false;
+  uint8_t warps = 1;  // Of a channel.
   std::array<uint64_t, schedule::kCollectiveNames.size()> calls_made{};
 };
 

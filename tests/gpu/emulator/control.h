@@ -15,6 +15,7 @@ struct Machine {
   bool has_kernel = true;
   bool has_peer_access = true;
   bool has_ipc = true;
+  bool is_insular = false;
   bool watches_graphs = true;
   uint64_t memory_bytes = uint64_t{16} << 30;  // Of each device, and of pinned memory.
   int resident_blocks = 16;                    // Further blocks wait for one to end.

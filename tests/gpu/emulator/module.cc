@@ -1,4 +1,5 @@
 // The emulator's two tables.
+#include <atomic>
 #include <cstring>
 #include <string>
 
@@ -83,7 +84,8 @@ DeviceInfo description(int device, const Machine& machine) {
                   .architecture = "emulated",
                   .memory_bytes = machine.memory_bytes,
                   .ticks_per_second = kTicksPerSecond,
-                  .multiprocessors = machine.resident_blocks};
+                  .multiprocessors = machine.resident_blocks,
+                  .is_insular = machine.is_insular};
   std::snprintf(info.bus_id, sizeof info.bus_id, "eeee:%02x:00.0", device);
   return info;
 }
@@ -91,6 +93,14 @@ DeviceInfo description(int device, const Machine& machine) {
 std::function<void()> checked_copy(void* to, const void* from, size_t bytes) {
   runtime().memory.check_copy(to, bytes);
   runtime().memory.check_copy(from, bytes);
+  // As on a card, a word is written whole, so a running kernel may read it.
+  if (bytes == sizeof(uint64_t) && reinterpret_cast<uintptr_t>(to) % bytes == 0) {
+    return [=] {
+      uint64_t word = 0;
+      std::memcpy(&word, from, bytes);
+      std::atomic_ref(*static_cast<uint64_t*>(to)).store(word, std::memory_order_relaxed);
+    };
+  }
   return [=] { std::copy_n(static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to)); };
 }
 

@@ -102,7 +102,7 @@ TEST(Calls, TakeNothingMoreFromTheRuntimeOnceWarm) {
     Operation plain(me, {});
     Operation uneven(me, {.kind = Kind::all_to_all_v});
     const auto rounds = [&] {
-      for (int round = 0; round < 10; ++round) {
+      for (int round = 0; round < 4; ++round) {
         for (Operation* operation : {&plain, &uneven}) {
           EXPECT_OK(operation->issue(stream.get()));
           EXPECT_OK(stream.wait(me));

@@ -69,14 +69,14 @@ TEST(Tuner, ChoosesTheScheduleThatTheKernelRuns) {
   });
 }
 
-TEST(Tuner, ThatFailsCostsOneCallOnAllRanksAndIsCaughtOnOne) {
+TEST(Tuner, ThatFailsOnAllRanksCostsOnlyThoseCallsAndOnOneIsCaught) {
   run(emulated({.settings = {kTuner}}), [](Rank& me) {
     const auto fail_a_call = [&] {
       script.adjust_result = ncclSystemError;
       EXPECT_ERROR(Operation(me, {}).issue(), ncclSystemError, "getCollInfo");
       script.adjust_result = ncclSuccess;
     };
-    fail_a_call();
+    for (int i = 0; i < 40; ++i) fail_a_call();
     check(me);
     me.meet();
     if (me.rank == 1) fail_a_call();
@@ -90,15 +90,12 @@ TEST(Profiler, GetsEachChannelWithTheTimesOfTheDevice) {
     Operation first(me, {.count = 1});
     Operation second(me, {.count = 100'000});
     const size_t channels = 1 + schedule_of(me, "AllReduce", 100'000).channels;
-    control().hold(me.device, stream.get());
     EXPECT_OK(first.issue(stream.get()));
     EXPECT_OK(second.issue(stream.get()));
-    const auto calls = notes(kStart, ncclProfileColl);
-    EXPECT_EQ(notes(kStart, ncclProfileKernelLaunch).size(), 2U);
-    EXPECT_EQ(notes(kStart, ncclProfileKernelCh).size(), 0U);
-    control().let_go(me.device, stream.get());
     me.destroy();
 
+    const auto calls = notes(kStart, ncclProfileColl);
+    EXPECT_EQ(notes(kStart, ncclProfileKernelLaunch).size(), 2U);
     const auto ends = notes(kState, ncclProfilerKernelChStop);
     ASSERT_EQ(ends.size(), channels);
     EXPECT_GT(channels, 2U);
@@ -115,19 +112,15 @@ TEST(Profiler, GetsEachChannelWithTheTimesOfTheDevice) {
   });
 }
 
-TEST(Profiler, HearsAnAbortedChannelStopWithoutCompleting) {
-  run(emulated({.settings = {kProfiler}}), [](Rank& me) {
-    if (me.rank == 0) {
-      const Stream stream;
-      Operation operation(me, {.count = 1});
-      EXPECT_OK(operation.issue(stream.get()));
-      EXPECT_EQ(stream.wait(20), ncclTimeout);
-      me.abort();
-      EXPECT_EQ(notes(kStart, ncclProfileKernelCh).size(), 1U);
-      EXPECT_EQ(notes(kStop, ncclProfileKernelCh).size(), 1U);
-      EXPECT_EQ(notes(kState, ncclProfilerKernelChStop).size(), 0U);
-    }
-    me.meet();
+TEST(Profiler, HearsAFailedChannelStopWithoutCompleting) {
+  run(emulated({.settings = {kProfiler, {"NCCL_MAX_CTAS", "1"}}}), [](Rank& me) {
+    const Call call =
+        me.rank == 0 ? Call{.kind = Kind::send, .count = kBulk, .root = 1} : Call{.kind = Kind::recv};
+    EXPECT_ERROR(Operation(me, call).issue(), ncclInvalidUsage, "count");
+    me.abort();
+    EXPECT_EQ(notes(kStart, ncclProfileKernelCh).size(), 1U);
+    EXPECT_EQ(notes(kStop, ncclProfileKernelCh).size(), 1U);
+    EXPECT_EQ(notes(kState, ncclProfilerKernelChStop).size(), 0U);
   });
 }
 

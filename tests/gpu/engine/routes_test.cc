@@ -5,6 +5,7 @@ namespace weft::test {
 namespace {
 
 constexpr Setting kLogged{"NCCL_DEBUG", "INFO"};
+constexpr Setting kDeviceNet{"NCCL_NET_PLUGIN", DEVICE_NET};
 constexpr Call kSeveralChannels{.count = 100'003};
 
 std::string log_of(const std::function<void()>& body) {
@@ -40,6 +41,13 @@ TEST(Routes, BetweenProcessesAreIpcHandlesOrElsePinnedMemory) {
   expect_route({}, {.has_ipc = false}, "through pinned memory");
 }
 
+TEST(Routes, KeepOtherDevicesOutOfAnInsularGpu) {
+  expect_route({}, {.is_insular = true}, "through pinned memory");
+  expect_route({}, {.devices = 1, .is_insular = true}, "through IPC handles");
+  expect_route({.route = Route::mixed, .settings = {kDeviceNet}}, {.is_insular = true},
+               "staged through the host");
+}
+
 TEST(Routes, FallBackOnBothRanksWhenOneCannotOrWillNot) {
   const auto cannot = [](int rank) {
     if (rank == 1) control().inject({.entry = "open_memory", .times = 2});
@@ -62,7 +70,6 @@ TEST(Routes, WithinAProcessAreDirectPointersOrElsePinnedMemory) {
 }
 
 TEST(Routes, OverANetAreStagedUnlessThePluginTakesDeviceMemory) {
-  constexpr Setting kDeviceNet{"NCCL_NET_PLUGIN", DEVICE_NET};
   expect_route({.route = Route::mixed}, {}, "staged through the host");
   expect_route({.route = Route::mixed, .settings = {kDeviceNet}}, {}, "registered directly");
   const auto only_rank_1 = [](int rank) { setenv("NCCL_NET_GDR_LEVEL", rank == 0 ? "LOC" : "SYS", 1); };
@@ -94,16 +101,18 @@ TEST(RegisteredBuffers, AreReadInPlaceUntilTheyAreDeregistered) {
         EXPECT_TRUE(data.read() == std::vector(kCount, value));
       };
       transfer(1, false);
-      void* handle = nullptr;
+      void* handles[2] = {};
       if (me.rank == 0) {
-        // Another process first maps it, whereupon this one copies the news to the device.
+        // Once another process has mapped it, this one copies the news to the device. When it begins to do so
+        // for the second registration, it is done with the first.
         const uint64_t copies = control().calls("copy");
-        EXPECT_OK(ncclCommRegister(me.comm, data.data(), kCount * sizeof(int), &handle));
+        for (void*& handle : handles)
+          EXPECT_OK(ncclCommRegister(me.comm, data.data(), kCount * sizeof(int), &handle));
         EXPECT_TRUE(hosting == Hosting::threads ||
-                    eventually([&] { return control().calls("copy") > copies; }));
+                    eventually([&] { return control().calls("copy") == copies + 2; }));
       }
       transfer(2, true);
-      EXPECT_OK(ncclCommDeregister(me.comm, handle));
+      for (void* handle : handles) EXPECT_OK(ncclCommDeregister(me.comm, handle));
       transfer(3, false);
       EXPECT_TRUE(eventually([] { return control().holdings().openings <= 1; }));  // The link's.
     });

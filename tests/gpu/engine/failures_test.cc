@@ -63,6 +63,7 @@ TEST(Init, RefusesRanksOnDifferentKindsOfDevice) {
 
 TEST(Init, RefusesDevicesThatDoNotExistAndTooManyRanks) {
   run_in_one_process([] {
+    setenv("WEFT_INIT_TIMEOUT", "1", 1);  // A refusal waits for the other ranks, to tell them too.
     ncclComm_t comms[5] = {};
     const int devices[] = {0, 7};
     EXPECT_ERROR(ncclCommInitAll(comms, 2, devices), ncclInvalidArgument, "hip device 7", "4");

@@ -119,16 +119,16 @@ end_job() {
 end=$((seconds - 10))
 patience=$((seconds / 8))
 phase_end=$end
-declare -A counts=([passed]=0 [FAILED]=0 [HUNG]=0 ['out of time']=0)
+declare -A counts=([passed]=0 [FAILED]=0 [KILLED]=0 [unfinished]=0)
 
 # phase PERCENT: the steps from here on may take that share of the time that is left.
 phase() { phase_end=$((SECONDS + (end - SECONDS) * $1 / 100)); }
 
-# step NAME LIMIT COMMAND...: sets `outcome` and `log`. A command that exceeds LIMIT seconds has hung.
+# step NAME LIMIT COMMAND...: sets `outcome` and `log`. A command that exceeds LIMIT seconds is killed.
 step() {
   local name=$1 limit=$((SECONDS + $2)) began=$SECONDS
   shift 2
-  log=$out/logs/${name//[^A-Za-z0-9.]/_}.txt outcome='out of time'
+  log=$out/logs/${name//[^A-Za-z0-9.]/_}.txt outcome=unfinished
   if ((SECONDS < phase_end)); then
     set -m
     "$@" </dev/null >"$log" 2>&1 &
@@ -136,7 +136,7 @@ step() {
     set +m
     while kill -0 "$job" 2>/dev/null && ((SECONDS < limit && SECONDS < phase_end)); do sleep 0.05; done
     if kill -0 "$job" 2>/dev/null; then
-      ((SECONDS < limit)) || outcome=HUNG
+      ((SECONDS < limit)) || outcome=KILLED
       end_job
     else
       outcome=passed
@@ -147,7 +147,7 @@ step() {
   fi
   counts[$outcome]=$((counts[$outcome] + 1))
   echo "| $name | $outcome | $((SECONDS - began)) |" >>"$scratch/steps"
-  if [[ $outcome == FAILED || $outcome == HUNG ]]; then quote "$name" 40 >>"$scratch/failures"; fi
+  if [[ $outcome == FAILED || $outcome == KILLED ]]; then quote "$name" 40 >>"$scratch/failures"; fi
 }
 
 # quote TITLE LINES: the end of the last step's log.
@@ -164,10 +164,10 @@ section() {
 # finish [WHY NOTHING RAN]
 finish() {
   local status=0 verdict=Passed
-  ((counts['out of time'] == 0)) || status=3 verdict='Incomplete'
-  ((counts[FAILED] + counts[HUNG] + $# == 0)) || status=1 verdict=FAILED
-  verdict+=": ${1:+$1. }${counts[passed]} steps passed, ${counts[FAILED]} failed, ${counts[HUNG]} hung"
-  verdict+=" and ${counts['out of time']} were out of time, in $SECONDS s."
+  ((counts[unfinished] == 0)) || status=3 verdict='Incomplete'
+  ((counts[FAILED] + counts[KILLED] + $# == 0)) || status=1 verdict=FAILED
+  verdict+=": ${1:+$1. }${counts[passed]} steps passed, ${counts[FAILED]} failed, ${counts[KILLED]} were killed"
+  verdict+=" and ${counts[unfinished]} are unfinished, in $SECONDS s."
   {
     printf '# Weft on a GPU\n\n%s\n\n' "$verdict"
     if [[ $device == emulated ]]; then
@@ -311,5 +311,7 @@ for test in "${quick_tests[@]}"; do run_tests $SUITE "$test"; done
 phase 60
 run_benchmarks
 phase 100
-run_tests $SUITE "-$(IFS=: && echo "${quick_tests[*]}")"
+slow_tests='Collectives.*:Algorithms.*:Large*'
+run_tests $SUITE "-$slow_tests:$(IFS=: && echo "${quick_tests[*]}")"
+run_tests $SUITE "$slow_tests"
 finish

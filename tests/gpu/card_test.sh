@@ -54,6 +54,6 @@ esac
 END
 cp "$suite" "$kernel_tests"
 expect 1 timeout 64 'moved here/card.sh' --device emulated --seconds 64
-reports 'emulator, not on a GPU' '| Quick.Hangs | HUNG' '| Quick.Fails | FAILED' 'its own words' \
+reports 'emulator, not on a GPU' '| Quick.Hangs | KILLED' '| Quick.Fails | FAILED' 'its own words' \
   '| Kernel.Passes | passed' '| Rest.Passes | passed' 'from a graph | passed' '# Necessary bytes'
 expect 1 grep -q '^State:.[^Z]' <(cat "/proc/$(<hung.pid)/status" 2>/dev/null)

@@ -9,6 +9,9 @@ set_target_properties(emulated_gpu PROPERTIES OUTPUT_NAME weft-gpu-hip
                                               LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 weft_compile_as_one(emulated_gpu)
 
+# TSan takes it for a race when the C library frees an ended thread's dynamic storage.
+target_compile_options(emulated_gpu PRIVATE -ftls-model=initial-exec)
+
 # Only the kernel is worth optimizing. A file with options of its own stays out of the unity build.
 target_compile_options(emulated_gpu PRIVATE -O0)
 set_source_files_properties(grid.cc PROPERTIES COMPILE_OPTIONS -O1)

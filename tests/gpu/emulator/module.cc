@@ -36,7 +36,7 @@ struct Runtime {
 
 Runtime& runtime() { return per_process<Runtime>(); }
 
-thread_local char error_text[256];
+thread_local char error_text[128];
 thread_local int current = 0;
 thread_local bool is_in_callback = false;
 

@@ -40,7 +40,7 @@ void expect_shared_memory(bool used) {
   EXPECT_EQ(link_memory_bytes() > 0, used);
 }
 
-// The whole suite takes an emulator too long for every change, so these two go through all of it briefly.
+// The whole suite takes an emulator too long for every change, so this suite goes through it briefly.
 TEST(Briefly, EveryCollectiveOnEveryRoute) {
   const auto body = [](Rank& me) {
     check_every_collective(me, {1, 9001});

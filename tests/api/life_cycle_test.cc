@@ -200,16 +200,20 @@ void use_once(Rank& me, ncclResult_t (*end)(ncclComm_t)) {
   EXPECT_OK(end(me.comm));
 }
 
-TEST(Resources, ReturnAfterDestroyAndAbort) {
-  for (const Route route : kRoutes) {
-    launch({.ranks = 3, .route = route}, [](Rank& me) {
-      expect_nothing_to_leak(me, 3, [&] {
-        use_once(me, ncclCommDestroy);
-        use_once(me, ncclCommAbort);
-      });
-      EXPECT_TRUE(eventually([] { return link_memory_bytes() == 0; }));
+void expect_destroy_and_abort_to_release(Route route, int cycles) {
+  launch({.ranks = 3, .route = route}, [&](Rank& me) {
+    expect_nothing_to_leak(me, cycles, [&] {
+      use_once(me, ncclCommDestroy);
+      use_once(me, ncclCommAbort);
     });
-  }
+    EXPECT_TRUE(eventually([] { return link_memory_bytes() == 0; }));
+  });
+}
+
+TEST(Briefly, DestroyAndAbortReleaseEverything) { expect_destroy_and_abort_to_release(Route::mixed, 1); }
+
+TEST(Resources, ReturnAfterDestroyAndAbort) {
+  for (const Route route : kRoutes) expect_destroy_and_abort_to_release(route, 3);
 }
 
 TEST(Resources, ReturnAfterFailedInits) {

@@ -10,6 +10,10 @@
 
 #include "gpu/emulator/refusal.h"
 
+// Null unless TSan is in the program.
+extern "C" [[gnu::weak]] void AnnotateIgnoreWritesBegin(const char* file, int line);
+extern "C" [[gnu::weak]] void AnnotateIgnoreWritesEnd(const char* file, int line);
+
 namespace weft::test::emulator {
 namespace {
 
@@ -37,6 +41,20 @@ Range range_of(const void* first, size_t bytes) {
 size_t with_slack(size_t bytes) {
   const size_t page = getpagesize();
   return (bytes / page + 2) * page;
+}
+
+// TSan counts mapping as writing. A running kernel hears of this mapping through the other process, which is
+// an ordering that TSan cannot see.
+Mapping map_unseen(const Fd& file, size_t bytes) {
+  struct Unseen {
+    Unseen() {
+      if (AnnotateIgnoreWritesBegin != nullptr) AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+    }
+    ~Unseen() {
+      if (AnnotateIgnoreWritesEnd != nullptr) AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+    }
+  } const unseen;
+  return {file, bytes};
 }
 
 }  // namespace
@@ -106,7 +124,7 @@ void* AddressSpace::open(int device, const gpu::IpcHandle& handle, bool has_peer
   const Fd file(::open(path.c_str(), O_RDWR | O_CLOEXEC));
   require(file && inode_of(file) == exported.inode, "the handle is not valid");
 
-  Mapping pages(file, with_slack(exported.bytes));
+  Mapping pages = map_unseen(file, with_slack(exported.bytes));
   const Range range = range_of(pages.data(), exported.bytes);
   const std::lock_guard lock(mutex_);
   return add({Origin::opened, range, exported.device, device, exported.kind, Fd(), std::move(pages)});

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <bit>
+#include <cstdlib>
 #include <thread>
 
 #include "base/log.h"
@@ -14,16 +15,30 @@
 namespace weft::gpu {
 namespace {
 
+using namespace std::chrono_literals;
+
 struct Releases {
   std::atomic<int> pending = 0;
   // The runtime would take other memory at their addresses for these pages.
   std::vector<std::shared_ptr<const Mapping>> still_pinned;
 };
 
+void await_pending(Clock::duration patience) {
+  const std::atomic<int>& pending = per_process<Releases>().pending;
+  const Clock::time_point limit = Clock::now() + patience;
+  while (pending > 0 && Clock::now() < limit) std::this_thread::sleep_for(100us);
+}
+
+// A runtime may not survive shutting down under a call. Its own handler is older, and so runs after this one.
+void await_pending_at_exit() {
+  [[maybe_unused]] static const int registered = std::atexit([] { await_pending(1s); });
+}
+
 // Runs the task until it returns true. If it cannot even be queued, what it would release is lost.
 template <typename Task>
 void release_later(Task task) noexcept {
   try {
+    await_pending_at_exit();
     std::atomic<int>& pending = per_process<Releases>().pending;
     ++pending;
     const auto left = std::make_shared<std::optional<Task>>(std::move(task));
@@ -95,12 +110,7 @@ void keep_until(const Device& device, Owned event, Owned held) noexcept {
   });
 }
 
-void await_releases() noexcept {
-  using namespace std::chrono_literals;
-  const std::atomic<int>& pending = per_process<Releases>().pending;
-  const Clock::time_point limit = Clock::now() + 100ms;
-  while (pending > 0 && Clock::now() < limit) std::this_thread::sleep_for(100us);
-}
+void await_releases() noexcept { await_pending(100ms); }
 
 Pinned PinnedPool::take(size_t bytes) {
   const size_t size = std::bit_ceil(in_whole_pages(bytes));

@@ -7,7 +7,8 @@ namespace weft::gpu {
 void Strands::add(const Work& work) {
   const schedule::Shape& shape = work.shape;
   const bool is_transfer = schedule::is_point_to_point(shape.collective);
-  strands_[is_transfer ? Key{work.rank, shape.collective, shape.root} : Key{work.rank}].push_back(work);
+  strands_[is_transfer ? Key{work.rank, shape.collective, shape.root} : Key{work.rank, {}, 0}].push_back(
+      work);
 }
 
 Launch Strands::lay_out(int blocks, PinnedPool& pool, std::vector<Owned>& held) const {

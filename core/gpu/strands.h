@@ -15,13 +15,8 @@ class Strands {
   Launch lay_out(int blocks, PinnedPool& pool, std::vector<Owned>& held) const;
 
  private:
-  struct Key {
-    const Rank* rank;
-    schedule::Collective kind;
-    int peer;
-
-    auto operator<=>(const Key&) const = default;
-  };
+  // A rank's collectives all count as one kind, with no peer.
+  using Key = std::tuple<const Rank*, schedule::Collective, int>;
 
   std::map<Key, std::vector<Work>> strands_;
 };

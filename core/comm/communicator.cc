@@ -109,6 +109,7 @@ void Communicator::start_plugins_and_report() {
 }
 
 void Communicator::on_connected() {
+  if (plugin_starter_.joinable()) plugin_starter_.detach();  // Its report was the last that it did.
   const schedule::Fabric& fabric = ledger().options().fabric;
   log::info(NCCL_INIT, "communicator {}: rank {} of {} on {} machines{}", name_, rank_, ranks_,
             fabric.machines, fabric.crowded ? ", with more ranks than cores" : "");

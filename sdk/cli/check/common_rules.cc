@@ -92,6 +92,7 @@ void run_job(Trial& trial) {
   for (const char* name : {"NCCL_NET_PLUGIN", "NCCL_TUNER_PLUGIN", "NCCL_PROFILER_PLUGIN", "NCCL_ENV_PLUGIN"})
     setenv(name, "none", 1);
   setenv("NCCL_COMM_BLOCKING", "1", 1);
+  setenv("WEFT_DEVICE", "host", 1);  // The plugin may have loaded a GPU's runtime.
   setenv(trial.suite().variable, trial.library().c_str(), 1);
   setenv("NCCL_SHM_DISABLE", "1", 1);  // Net plugins get the traffic, and profilers its events.
   run_collectives(trial);

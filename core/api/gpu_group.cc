@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <deque>
 
+#include "base/waiter.h"
+
 namespace weft::api {
 namespace {
 
@@ -31,8 +33,13 @@ ncclResult_t launch_or_hand_over(gpu::Batch batch, std::vector<Request>& request
     return std::any_of(requests.begin(), requests.end(),
                        [&](const Request& one) { return holds(*one.comm); });
   };
-  const bool must_queue = any(std::mem_fn(&comm::Communicator::own_stream_is_busy));
-  if (!must_queue && (any(std::mem_fn(&comm::Communicator::is_blocking)) || batch.is_linked())) {
+  const auto must_queue = [&] { return any(std::mem_fn(&comm::Communicator::own_stream_is_busy)); };
+  const bool needs_caller = std::any_of(requests.begin(), requests.end(), [](const Request& one) {
+    return gpu::is_per_thread(one.gpu_stream);
+  });
+  for (Waiter waiter({}); needs_caller && must_queue();) waiter.pause(Waiter::Wake::polled);
+  if (needs_caller ||
+      (!must_queue() && (any(std::mem_fn(&comm::Communicator::is_blocking)) || batch.is_linked()))) {
     batch.launch();
     return ncclSuccess;
   }

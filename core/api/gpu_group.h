@@ -14,7 +14,7 @@ bool has_gpu_calls(std::span<const Request> requests);
 bool is_captured(const Request& request);
 
 // Launches an issued batch. Where a non-blocking communicator would have to wait for a link, its own stream
-// takes over the batch and the requests.
+// takes over the batch and the requests, unless one is for the caller's per-thread stream.
 ncclResult_t launch_or_hand_over(gpu::Batch batch, std::vector<Request>& requests);
 
 }  // namespace weft::api

@@ -177,7 +177,7 @@ uint64_t Communicator::add_region(const std::byte* first, size_t bytes) {
 }
 
 void Communicator::remove_region(uint64_t handle) {
-  gpu_ ? gpu_->regions().remove(handle) : links_->regions().remove(handle);
+  gpu_ ? gpu_->remove_region(handle) : links_->regions().remove(handle);
 }
 
 Communicator::InBackground::InBackground(Communicator& comm, bool on_own_stream)

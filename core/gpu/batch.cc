@@ -127,7 +127,11 @@ void Batch::launch_together(Entries entries) {
     add_once(engines, entry.engine);
     if (entry.to.stream != to.stream) add_once(others, entry.to.stream);
   }
-  std::sort(engines.begin(), engines.end());  // For their locks.
+  // Locked before regions are looked up, so that whoever deregisters one sees this launch.
+  std::sort(engines.begin(), engines.end());
+  std::vector<std::unique_lock<std::mutex>> locks;
+  locks.reserve(engines.size());
+  for (Engine* engine : engines) locks.push_back(engine->order_->lock());
 
   std::vector<Owned> used;
   Strands strands;
@@ -141,9 +145,6 @@ void Batch::launch_together(Entries entries) {
   const Launch launch = strands.lay_out(room_for_blocks(engines), engines.front()->memory_->pool(), used);
   const Owned held = used.empty() ? nullptr : bundle(std::move(used));
 
-  std::vector<std::unique_lock<std::mutex>> locks;
-  locks.reserve(engines.size());
-  for (Engine* engine : engines) locks.push_back(engine->order_->lock());
   const Owned joint = others.empty() ? nullptr : engines.front()->order_->joint(to);
   if (joint) chain(device, joint.get(), others, {&to.stream, 1});
   for (Engine* engine : engines) engine->order_->precede(to);

@@ -84,6 +84,10 @@ bool Engine::progress() {
   return progressed;
 }
 
+void Engine::remove_region(uint64_t handle) {
+  if (const uint8_t number = regions_->remove(handle)) regions_->withdraw_after(order_->latest(), number);
+}
+
 host::Plan Engine::plan(const host::Call& call) {
   host::Plan plan = planner_.plan(call);
   // The ranks of an AlltoAllv share no size to go by.

@@ -24,6 +24,7 @@ class Engine : public host::Ledger {
 
   const Device& device() const { return seat_.device; }
   Regions& regions() const { return *regions_; }
+  void remove_region(uint64_t handle);
 
   // Throws if there is no schedule for it.
   host::Plan plan(const host::Call& call);

@@ -16,9 +16,17 @@ class Errands : public std::enable_shared_from_this<Errands> {
   // Until `close`. An exception fails the communicator.
   template <typename Errand>
   void post(Errand errand) {
-    in_background(Chore::set_up, [self = shared_from_this(), errand] {
+    post_when([] { return true; }, std::move(errand));
+  }
+
+  // Later errands pass it until it is due.
+  template <typename Condition, typename Errand>
+  void post_when(Condition is_due, Errand errand) {
+    in_background(Chore::set_up, [self = shared_from_this(), is_due, errand] {
       try {
-        if (self->with_mesh([](bootstrap::Mesh&) {})) errand();
+        if (!self->with_mesh([](bootstrap::Mesh&) {})) return true;
+        if (!is_due()) return false;
+        errand();
       } catch (const std::exception&) {
         self->fail_all(current_error());
       }

@@ -16,21 +16,22 @@ Owned LaunchOrder::joint(Destination to) {
 
 // Also on the same stream as last time: its handle may since have gone to a new one.
 void LaunchOrder::precede(Destination to) {
-  Owned latest;
+  Owned last;
   if (to.capture == 0) {
-    if (!flights_.empty()) latest = flights_.back().event;
+    if (!flights_.empty()) last = flights_.back().event;
   } else if (const auto known = latest_in_capture_.find(to.capture); known != latest_in_capture_.end()) {
-    latest = known->second.lock();
+    last = known->second.lock();
   }
-  if (latest) device_.call("wait for an event", &Module::wait_event, to.stream, latest.get());
+  if (last) device_.call("wait for an event", &Module::wait_event, to.stream, last.get());
 }
 
 void LaunchOrder::follow(Destination to, Owned held) {
   if (to.capture != 0) return follow_in_graph(to, std::move(held));
-  for (; flights_.size() > 1 && has_ended(flights_.front()); flights_.pop_front())
-    spare_events_.push_back(std::move(flights_.front().event));
+  for (; flights_.size() > 1 && has_ended(flights_.front()); flights_.pop_front()) {
+    if (!flights_.front().is_watched()) spare_events_.push_back(std::move(flights_.front().event));
+  }
   // A launch that holds nothing needs its event only until the next one.
-  if (flights_.empty() || flights_.back().held) {
+  if (flights_.empty() || flights_.back().held || flights_.back().is_watched()) {
     if (spare_events_.empty()) spare_events_.push_back(make_event(device_));
     flights_.push_back({std::move(spare_events_.back())});
     spare_events_.pop_back();
@@ -51,6 +52,11 @@ void LaunchOrder::follow_in_graph(Destination to, Owned held) {
   device_.call("record an event", &Module::record_event, event.get(), to.stream);
   std::erase_if(latest_in_capture_, [](const auto& entry) { return entry.second.expired(); });
   latest_in_capture_[to.capture] = event;
+}
+
+Owned LaunchOrder::latest() {
+  const std::lock_guard lock(mutex_);
+  return flights_.empty() ? nullptr : flights_.back().event;
 }
 
 bool LaunchOrder::has_ended(const Flight& flight) const {

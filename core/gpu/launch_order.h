@@ -28,6 +28,9 @@ class LaunchOrder {
   void precede(Destination to);
   void follow(Destination to, Owned held);
 
+  // The event after the last launch that was not captured, or null. It stays that launch's while it is held.
+  Owned latest();
+
   // Whether all that was not captured has ended. Throws if the device has failed.
   bool is_idle();
 
@@ -35,6 +38,8 @@ class LaunchOrder {
   struct Flight {
     Owned event;
     Owned held;
+
+    bool is_watched() const { return event.use_count() > 1; }
   };
 
   void follow_in_graph(Destination to, Owned held);

@@ -11,7 +11,7 @@
 namespace weft::gpu {
 
 // Raise it with any change to this file or to wire.h.
-inline constexpr uint32_t kModuleRevision = 2;
+inline constexpr uint32_t kModuleRevision = 3;
 
 // The name of a module's one export, a `const Module`.
 inline constexpr const char* kModuleSymbol = "weftGpuModule";
@@ -29,6 +29,9 @@ enum class Result : int32_t {
 
 using Stream = void*;  // The runtime's own, as users pass it. Null is the default stream.
 using Event = void*;
+
+// In both runtimes this one names another stream on each thread.
+inline bool is_per_thread(Stream stream) { return reinterpret_cast<uintptr_t>(stream) == 2; }
 
 struct DeviceInfo {
   char name[256];

@@ -1,5 +1,6 @@
 #include "gpu/owners.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -93,6 +94,9 @@ size_t in_whole_pages(size_t bytes) {
 
 Pinned pin(const Device& device, Mapping pages) {
   const auto kept = std::make_shared<const Mapping>(std::move(pages));
+  // After a fork this process would write to copies of the pages, which the device need not see.
+  if (madvise(kept->data(), kept->size(), MADV_DONTFORK) != 0)
+    fail_system("keep pinned memory from children");
   void* on_device = nullptr;
   device.call(fmt::format("pin {} bytes of host memory", kept->size()), &Module::pin, kept->data(),
               kept->size(), &on_device);

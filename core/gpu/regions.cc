@@ -36,14 +36,22 @@ uint64_t Regions::add(const std::byte* first, size_t bytes) {
   return added.handle;
 }
 
-void Regions::remove(uint64_t handle) {
+uint8_t Regions::remove(uint64_t handle) {
   const std::lock_guard lock(mutex_);
   if (handles_.erase(handle) == 0) link::refuse_region_handle(handle);
   for (uint8_t number = 1; number < kMostRegions; ++number) {
     if (ours_[number].handle != handle) continue;
     ours_[number].bytes = 0;
-    errands_->post([self = shared_from_this(), number] { self->withdraw(number); });
+    return number;
   }
+  return 0;
+}
+
+void Regions::withdraw_after(const Owned& event, uint8_t number) {
+  const auto has_passed = [device = memory_->device(), event] {
+    return !event || device.attempt(&Module::query_event, event.get()) != Result::not_ready;
+  };
+  errands_->post_when(has_passed, [self = shared_from_this(), number] { self->withdraw(number); });
 }
 
 uint8_t Regions::holding(const std::byte* first, size_t bytes) const {

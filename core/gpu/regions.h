@@ -18,7 +18,13 @@ class Regions : public std::enable_shared_from_this<Regions> {
 
   // Memory that cannot be shared, or finds no number free, is sent like any other.
   uint64_t add(const std::byte* first, size_t bytes);
-  void remove(uint64_t handle);
+
+  // No later launch lends the buffer. Returns its number, which is then to be withdrawn, or 0.
+  uint8_t remove(uint64_t handle);
+
+  // Earlier launches may still lend it, so peers keep it mapped until the device has passed the event, if
+  // any.
+  void withdraw_after(const Owned& event, uint8_t number);
 
   // The number of a region that holds all of the range, or 0.
   uint8_t holding(const std::byte* first, size_t bytes) const;

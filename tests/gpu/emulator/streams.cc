@@ -167,7 +167,10 @@ void Streams::count(Holdings& held) {
 }
 
 Streams::Position& Streams::stream_at(int device, gpu::Stream handle) {
-  if (handle == nullptr) return default_streams_.try_emplace(device, Position{device}).first->second;
+  if (handle == nullptr || gpu::is_per_thread(handle)) {
+    const std::thread::id owner = handle == nullptr ? std::thread::id() : std::this_thread::get_id();
+    return default_streams_.try_emplace({device, owner}, Position{device}).first->second;
+  }
   const auto found = streams_.find(handle);
   require(found != streams_.end(), "there is no such stream");
   require(found->second.device == device, "the stream belongs to another device");

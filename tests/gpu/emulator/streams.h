@@ -3,6 +3,7 @@
 
 #include <future>
 #include <map>
+#include <thread>
 
 #include "gpu/emulator/control.h"
 #include "gpu/emulator/tasks.h"
@@ -70,7 +71,7 @@ class Streams {
   Scheduler& scheduler_;
   std::mutex mutex_;
   uintptr_t handles_ = 0;
-  std::map<int, Position> default_streams_;
+  std::map<std::pair<int, std::thread::id>, Position> default_streams_;
   std::map<gpu::Stream, Position> streams_;
   std::map<gpu::Event, Position> events_;
   std::map<void*, std::shared_ptr<Graph>> graphs_;

@@ -157,6 +157,23 @@ TEST(Calls, OfANonBlockingCommunicatorQueueBehindALinkThatIsBeingMade) {
   });
 }
 
+TEST(Calls, OfANonBlockingCommunicatorGoToTheCallersOwnPerThreadStream) {
+  launch(emulated({.settings = {{"NCCL_COMM_BLOCKING", "0"}}}), [](Rank& me) {
+    const ncclResult_t begun = ncclCommInitRank(&me.comm, me.size, me.share_id(), me.rank);
+    ASSERT_OK(settle(begun, me.comm));
+    void* const per_thread = reinterpret_cast<void*>(2);
+    const Stream stream;
+    Operation handed_over(me, {});
+    Operation own(me, {.kind = Kind::all_gather});
+    handed_over.issue(stream.get());
+    EXPECT_EQ(own.issue(per_thread), ncclSuccess);
+    expect_done(runtime().synchronize(me.device, per_thread));
+    handed_over.verify();
+    own.verify();
+    me.destroy();
+  });
+}
+
 TEST(Graphs, ReadADeviceScalarAtEachReplay) {
   run(emulated(), [](Rank& me) {
     const Stream stream;

@@ -1,4 +1,6 @@
 // Which way data takes between two GPUs.
+#include <fstream>
+
 #include "gpu/engine/emulated.h"
 
 namespace weft::test {
@@ -117,6 +119,49 @@ TEST(RegisteredBuffers, AreReadInPlaceUntilTheyAreDeregistered) {
       EXPECT_TRUE(eventually([] { return control().holdings().openings <= 1; }));  // The link's.
     });
   }
+}
+
+TEST(RegisteredBuffers, StayMappedForCallsFromBeforeTheirDeregistration) {
+  run(emulated(), [](Rank& me) {
+    constexpr size_t kCount = 16 << 10;
+    const Stream stream;
+    const Array<int> data(me, std::vector<int>(kCount, me.rank == 0 ? 7 : 0));
+    check(me, {.kind = me.rank == 0 ? Kind::send : Kind::recv, .root = 1 - me.rank});
+    if (me.rank == 0) {
+      const uint64_t copies = control().calls("copy");
+      void* handles[2] = {};
+      for (void*& handle : handles)
+        EXPECT_OK(ncclCommRegister(me.comm, data.data(), kCount * sizeof(int), &handle));
+      EXPECT_TRUE(eventually([&] { return control().calls("copy") == copies + 2; }));
+      EXPECT_OK(ncclSend(data.data(), kCount, ncclInt32, 1, me.comm, stream.get()));
+      for (void* handle : handles) EXPECT_OK(ncclCommDeregister(me.comm, handle));
+      EXPECT_EQ(stream.wait(50), ncclTimeout);
+      EXPECT_EQ(control().calls("copy"), copies + 2);
+    }
+    me.meet();
+    if (me.rank == 1) {
+      EXPECT_OK(ncclRecv(data.data(), kCount, ncclInt32, 0, me.comm, stream.get()));
+    }
+    EXPECT_OK(stream.wait(me));
+    EXPECT_TRUE(data.read() == std::vector(kCount, 7));
+    EXPECT_TRUE(eventually([] { return control().holdings().openings <= 1; }));  // The link's.
+    me.meet();
+  });
+}
+
+TEST(PinnedPages, AreKeptFromForkedChildren) {
+  launch(emulated({.ranks = 1}), [](Rank& me) {
+    const auto mappings_not_copied = [] {
+      std::ifstream mappings("/proc/self/smaps");
+      int count = 0;
+      for (std::string word; mappings >> word;) count += word == "dc" ? 1 : 0;
+      return count;
+    };
+    const int before = mappings_not_copied();
+    me.comm = me.connect().comm;
+    EXPECT_GT(mappings_not_copied(), before);
+    me.destroy();
+  });
 }
 
 }  // namespace

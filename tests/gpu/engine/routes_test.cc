@@ -117,6 +117,7 @@ TEST(RegisteredBuffers, AreReadInPlaceUntilTheyAreDeregistered) {
       for (void* handle : handles) EXPECT_OK(ncclCommDeregister(me.comm, handle));
       transfer(3, false);
       EXPECT_TRUE(eventually([] { return control().holdings().openings <= 1; }));  // The link's.
+      me.meet();  // A communicator that has ended withdraws nothing more.
     });
   }
 }

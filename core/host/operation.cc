@@ -9,6 +9,11 @@
 namespace weft::host {
 namespace {
 
+[[gnu::cold]] void await_verdict(const Failure& failure) {
+  const Clock::time_point limit = Clock::now() + link::kTimeForAVerdict;
+  for (Waiter waiter({}); !failure.raised() && Clock::now() < limit;) waiter.pause(Waiter::Wake::polled);
+}
+
 // After this many, the other operations of a group get their turn.
 constexpr int kStepsInARow = 64;
 
@@ -146,6 +151,9 @@ bool Operation::go_on(bool patient) noexcept {
     while (has_steps() && steps < kStepsInARow && !holds_back(patient) && try_step()) ++steps;
     if (!settle() || has_steps()) return steps > 0;
     complete();
+  } catch (const link::LoanRecalled& symptom) {
+    await_verdict(engine_->failure_);
+    give_up(symptom);
   } catch (const std::exception&) {
     give_up(current_error());
   }

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/element.h"
+#include "base/error.h"
 #include "base/waiter.h"
 
 namespace weft::link {
@@ -11,6 +12,15 @@ namespace weft::link {
 // Collectives and point-to-point calls have a link each, so that neither can hold up the other.
 enum class Lane : uint8_t { collective, point_to_point };
 inline constexpr int kLanes = 2;
+
+// A link also breaks when the peer has failed for another rank's fault. The control channel knows whose, and
+// gets this long to say so.
+inline constexpr std::chrono::milliseconds kTimeForAVerdict{300};
+
+// The peer has taken back a buffer that was being read.
+struct LoanRecalled : Error {
+  using Error::Error;
+};
 
 // Says which call a message belongs to. The receiver compares it with its own.
 struct CallId {

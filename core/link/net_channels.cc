@@ -1,13 +1,11 @@
 #include "link/net_channels.h"
 
+#include "link/link.h"
+
 namespace weft::link {
 namespace {
 
 constexpr int kDevice = 0;
-
-// A connection also breaks when the peer has failed for another rank's fault. The control channel knows
-// whose, and gets this long to say so.
-constexpr std::chrono::milliseconds kTimeForAVerdict{300};
 
 }  // namespace
 

@@ -179,10 +179,7 @@ TEST(KilledRank, InTheMidstOfTransfersLeavesNoWrongResult) {
           operation.reseed(seed);
           result = operation.issue();
         }
-        // A survivor that takes its buffer back can be quicker than the news of the death.
-        if (memory != Memory::registered || !failed(result, ncclRemoteError, {"gave up"})) {
-          EXPECT_ERROR(result, ncclRemoteError, "rank 1");
-        }
+        EXPECT_ERROR(result, ncclRemoteError, "rank 1");
         me.meet();
         me.die();
       });

@@ -1,5 +1,5 @@
-add_library(weft SHARED collectives.cc gpu_group.cc group.cc library.cc life_cycle.cc memory.cc schedules.cc
-                        settings.cc streams.cc)
+add_library(weft SHARED collectives.cc gpu_group.cc group.cc library.cc life_cycle.cc memory.cc reshaping.cc
+                        schedules.cc settings.cc streams.cc)
 target_link_libraries(weft PUBLIC weft_sdk PRIVATE weft_comm)
 # Never unloaded: its threads, fork handlers and handles may outlive a dlclose.
 target_link_options(weft PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map

@@ -22,6 +22,7 @@ struct Group {
   std::vector<host::Operation> operations;
   std::vector<Joining> joining;
   std::vector<std::unique_ptr<host::GroupTrace>> traces;  // One for each profiled communicator.
+  std::vector<Dividing> dividing;
 };
 // Null outside a group.
 constinit thread_local Group* open_group = nullptr;
@@ -33,6 +34,7 @@ struct Cleanup {
     group.operations.clear();
     group.requests.clear();
     group.joining.clear();
+    group.dividing.clear();
   }
   Group& group;
 };
@@ -216,6 +218,44 @@ ncclResult_t launch(Group& group) {
   return ncclSuccess;
 }
 
+// If it waits, it waits for them all, so that no handle is written after an error has been returned.
+void divide_all(std::span<Dividing> dividing, bool waits) {
+  std::optional<Error> error;
+  const auto attempt = [&](const auto& step) {
+    try {
+      step();
+    } catch (const std::exception&) {
+      if (!error) error = current_error();
+    }
+  };
+  std::vector<std::shared_ptr<const comm::Offspring::Labor>> labors;
+  labors.reserve(dividing.size());
+  for (Dividing& one : dividing) {
+    attempt([&] { labors.push_back(one.parent->offspring().divide(std::move(one.order), !waits)); });
+    one.parent = {};  // An abort can then free it.
+  }
+  for (const auto& labor : labors) {
+    if (waits) attempt([&] { labor->await(); });
+  }
+  if (error) throw Error(*error);
+}
+
+[[gnu::noinline]] ncclResult_t create_and_launch(Group& group) {
+  const bool waits = std::any_of(group.joining.begin(), group.joining.end(),
+                                 [](const Joining& one) { return one.comm->is_blocking(); }) ||
+                     std::any_of(group.dividing.begin(), group.dividing.end(),
+                                 [](const Dividing& one) { return one.parent->is_blocking(); });
+  try {
+    divide_all(group.dividing, waits);
+  } catch (const std::exception&) {
+    release_all(group.joining);
+    throw;
+  }
+  if (waits) await_all(group.joining);
+  const ncclResult_t result = launch(group);
+  return waits ? result : ncclInProgress;
+}
+
 ncclResult_t finish(Group& group) {
   const Cleanup cleanup{group};
   for (const auto& trace : group.traces) trace->close();
@@ -223,12 +263,7 @@ ncclResult_t finish(Group& group) {
     release_all(group.joining);
     throw Error(*group.error);
   }
-  if (group.joining.empty()) return launch(group);
-  const auto blocks = [](const Joining& one) { return one.comm->is_blocking(); };
-  const bool waits = std::any_of(group.joining.begin(), group.joining.end(), blocks);
-  if (waits) await_all(group.joining);
-  const ncclResult_t result = launch(group);
-  return waits ? result : ncclInProgress;
+  return group.joining.empty() && group.dividing.empty() ? launch(group) : create_and_launch(group);
 }
 
 }  // namespace
@@ -264,6 +299,12 @@ ncclResult_t submit(Request&& request) {
 ncclResult_t submit(Joining joining) {
   Group alone;
   (open_group != nullptr ? *open_group : alone).joining.push_back(std::move(joining));
+  return finish(alone);
+}
+
+ncclResult_t submit(Dividing dividing) {
+  Group alone;
+  (open_group != nullptr ? *open_group : alone).dividing.push_back(std::move(dividing));
   return finish(alone);
 }
 

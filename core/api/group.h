@@ -33,6 +33,14 @@ struct Joining {
 
 ncclResult_t submit(Joining joining);
 
+// A split or a shrink. It begins at the group's end, and writes the caller's handle when the child is made.
+struct Dividing {
+  Comms::Ref parent;
+  comm::Offspring::Order order;
+};
+
+ncclResult_t submit(Dividing dividing);
+
 void release_all(std::span<const Joining> joining);
 
 // Waits for all of them. If one fails, it releases them all and throws.

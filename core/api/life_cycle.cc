@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <thread>
 
-#include "api/group.h"
+#include "api/creation.h"
 #include "base/log.h"
 #include "plugin/env.h"
 
@@ -10,11 +10,6 @@ using namespace weft;
 using namespace weft::api;
 
 namespace {
-
-void check_size(int ranks, const char* name) {
-  if (ranks < 1 || ranks > host::kMostRanks)
-    fail(ncclInvalidArgument, "{} {} is outside 1 to {}", name, ranks, host::kMostRanks);
-}
 
 // A program that ends well without destroying its communicators has left, not died: peers that are still
 // reading what it sent can finish. The goodbyes go out last of all, after its own exit handlers have run.
@@ -32,39 +27,74 @@ void watch_exit_status() {
   });
 }
 
+void check_rank(int rank, const char* name, int ranks) {
+  check_size(ranks, "nranks");
+  if (rank < 0 || rank >= ranks)
+    fail(ncclInvalidArgument, "{} {} is outside 0 to {}, for nranks {}", name, rank, ranks - 1, ranks);
+}
+
+// All ranks meet at the first id's root. Each ends those of the others that are in its process.
+bootstrap::JobId first_job_of(std::span<const ncclUniqueId> ids) {
+  std::vector<bootstrap::JobId> jobs;
+  for (const ncclUniqueId& id : ids) jobs.push_back(job_of(id, fmt::format("commIds[{}]", jobs.size())));
+  const bootstrap::ControlLock lock;
+  for (const bootstrap::JobId& job : jobs) {
+    if (job.secret == jobs.front().secret) continue;
+    if (bootstrap::Root* root = bootstrap::Root::find(job.secret))
+      root->dismiss({ncclInvalidUsage, "ranks disagree on the order of commIds"});
+  }
+  return jobs.front();
+}
+
+// Everything is freed by the time we return, unless another caller is held up. That one then does the
+// freeing.
+void release(Comms::Ref comm) {
+  comm.close();
+  await_other_callers(comm);
+}
+
+}  // namespace
+
+namespace weft::api {
+
+void check_size(int ranks, const char* name) {
+  if (ranks < 1 || ranks > host::kMostRanks)
+    fail(ncclInvalidArgument, "{} {} is outside 1 to {}", name, ranks, host::kMostRanks);
+}
+
 // If an env plugin has failed, that is why there is no id: it fails ncclGetUniqueId, and may hold
 // NCCL_COMM_ID.
-bootstrap::JobId job_of(const ncclUniqueId& id) {
+bootstrap::JobId job_of(const ncclUniqueId& id, std::string_view name) {
   try {
-    return bootstrap::JobId::decode(id);
+    return bootstrap::JobId::decode(id, name);
   } catch (const Error&) {
     plugin::open_env();
     throw;
   }
 }
 
-// The handle is written at once, so that another thread can abort the init.
-Joining begin_init(ncclComm_t* handle, const bootstrap::JobId& id, int ranks, int rank, comm::Config config,
-                   std::optional<int> device = std::nullopt) {
-  watch_exit_status();
-  log::announce_version(rank);
-  Comms::Ref comm =
-      Comms::add(std::make_unique<comm::Communicator>(id, ranks, rank, std::move(config), device));
-  std::atomic_ref(*handle).store(reinterpret_cast<ncclComm_t>(comm.handle()), std::memory_order_release);
-  return {std::move(comm), handle};
+Joining publish(std::unique_ptr<comm::Communicator> comm, ncclComm_t* handle) {
+  Comms::Ref ref = Comms::add(std::move(comm));
+  std::atomic_ref(*handle).store(reinterpret_cast<ncclComm_t>(ref.handle()), std::memory_order_release);
+  return {std::move(ref), handle};
 }
 
-// Other callers are on their way out by now. Waiting for them means that no buffer is touched, and everything
-// is freed, by the time we return. If one is held up elsewhere, it touches nothing more and does the freeing
-// itself.
-void release(Comms::Ref comm) {
+Joining begin_init(ncclComm_t* handle, const bootstrap::JobId& id, int ranks, int rank, comm::Config config,
+                   std::optional<int> device) {
+  watch_exit_status();
+  log::announce_version(rank);
+  const auto choose_device = [device] { return gpu::Device::choose(device); };
+  return publish(std::make_unique<comm::Communicator>(id, ranks, rank, std::move(config), choose_device),
+                 handle);
+}
+
+void await_other_callers(const Comms::Ref& comm) {
   using namespace std::chrono_literals;
-  comm.close();
   const Clock::time_point limit = Clock::now() + 300ms;
   while (!comm.is_only_user() && Clock::now() < limit) std::this_thread::sleep_for(50us);
 }
 
-}  // namespace
+}  // namespace weft::api
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* uniqueId) {
   return c_boundary([&] {
@@ -79,12 +109,23 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId c
                                     ncclConfig_t* config) {
   return c_boundary([&] {
     *non_null(comm, "comm") = nullptr;
-    check_size(nranks, "nranks");
-    if (rank < 0 || rank >= nranks)
-      fail(ncclInvalidArgument, "rank {} is outside 0 to {}, for nranks {}", rank, nranks - 1, nranks);
+    check_rank(rank, "rank", nranks);
     plugin::refresh_settings();
     comm::Config settings = comm::Config::read(config);
-    return submit(begin_init(comm, job_of(commId), nranks, rank, std::move(settings)));
+    return submit(begin_init(comm, job_of(commId, "commId"), nranks, rank, std::move(settings)));
+  });
+}
+
+ncclResult_t ncclCommInitRankScalable(ncclComm_t* newcomm, int nranks, int myrank, int nId,
+                                      ncclUniqueId* commIds, ncclConfig_t* config) {
+  return c_boundary([&] {
+    *non_null(newcomm, "newcomm") = nullptr;
+    check_rank(myrank, "myrank", nranks);
+    if (nId < 1 || nId > nranks) fail(ncclInvalidArgument, "nId {} is outside 1 to nranks, {}", nId, nranks);
+    const std::span ids(non_null(commIds, "commIds"), nId);
+    plugin::refresh_settings();
+    comm::Config settings = comm::Config::read(config);
+    return submit(begin_init(newcomm, first_job_of(ids), nranks, myrank, std::move(settings)));
   });
 }
 
@@ -103,7 +144,10 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comm, int ndev, const int* devlist) {
     plugin::refresh_settings();
     plugin::open_env();
     const comm::Config config = comm::Config::read(nullptr);
-    const auto id = bootstrap::JobId::host_at(bootstrap::SocketAddress::loopback());
+    const bootstrap::JobId id = [] {
+      const bootstrap::ControlLock lock;
+      return bootstrap::JobId::host_at(bootstrap::SocketAddress::loopback());
+    }();
     std::vector<Joining> joining;
     joining.reserve(ndev);
     try {

@@ -1,3 +1,4 @@
 weft_layer(bootstrap
-  SOURCES channel.cc job_id.cc loop.cc mesh.cc rendezvous.cc root.cc roster.cc secret.cc socket.cc
+  SOURCES channel.cc family.cc job_id.cc loop.cc mesh.cc rendezvous.cc root.cc roster.cc secret.cc socket.cc
+          usher.cc
   USES weft_base PkgConfig::sodium)

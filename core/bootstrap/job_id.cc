@@ -33,12 +33,13 @@ std::optional<JobId> from_settings() {
 }  // namespace
 
 JobId JobId::make() {
-  const auto given = from_settings();
-  return given ? *given : host_at(own_address(std::nullopt));
+  if (const auto given = from_settings()) return *given;
+  const SocketAddress address = own_address(std::nullopt);
+  const ControlLock lock;
+  return host_at(address);
 }
 
 JobId JobId::host_at(const SocketAddress& address) {
-  const ControlLock lock;
   Fd listener = listen_tcp(address);
   const JobId id{SocketAddress::local_end_of(listener.get()), random_secret()};
   LoopClient::release(std::make_unique<Root>(std::move(listener), id.secret));
@@ -48,18 +49,21 @@ JobId JobId::host_at(const SocketAddress& address) {
 ncclUniqueId JobId::encode() const {
   ncclUniqueId id{};
   static_assert(sizeof kMagic + sizeof(JobId) <= sizeof id);
-  Message(Kind::join, kMagic, root, secret, rank0_starts_root).body().copy(id.internal, sizeof id);
+  Message(Kind::join, kMagic, root, secret, rank0_starts_root, host, old_ranks, parent)
+      .body()
+      .copy(id.internal, sizeof id);
   return id;
 }
 
-JobId JobId::decode(const ncclUniqueId& id) {
+JobId JobId::decode(const ncclUniqueId& id, std::string_view name) {
   Message fields = Message::received(Kind::join, {id.internal, sizeof id});
   if (const auto magic = fields.take<uint64_t>(); magic != kMagic) {
     if (const auto given = from_settings()) return *given;
-    fail(ncclInvalidArgument, "commId, which begins {:#018x}, is not from this library's ncclGetUniqueId",
+    fail(ncclInvalidArgument, "{}, which begins {:#018x}, is not from this library's ncclGetUniqueId", name,
          magic);
   }
-  return {fields.take<SocketAddress>(), fields.take<Secret>(), fields.take<bool>()};
+  return {fields.take<SocketAddress>(), fields.take<Secret>(),  fields.take<bool>(),
+          fields.take<int32_t>(),       fields.take<int32_t>(), fields.take<uint64_t>()};
 }
 
 }  // namespace weft::bootstrap

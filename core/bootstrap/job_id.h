@@ -12,15 +12,18 @@ struct JobId {
   SocketAddress root;
   Secret secret{};
   bool rank0_starts_root = false;  // Under NCCL_COMM_ID; otherwise the id's maker has started it.
+  int32_t host = -1;               // For a child, the rank whose process has the root.
+  int32_t old_ranks = 0;           // For a child that is larger than its parent: that one's size and hash.
+  uint64_t parent = 0;
 
   // The id that NCCL_COMM_ID gives every process, or else a fresh one.
   static JobId make();
 
-  // A fresh id whose root listens at `address`, in this process.
+  // A fresh id whose root listens at `address`, in this process. Requires the control lock.
   static JobId host_at(const SocketAddress& address);
 
   // NCCL_COMM_ID replaces an id that was never filled in. Throws ncclInvalidArgument if the bytes are no id.
-  static JobId decode(const ncclUniqueId& id);
+  static JobId decode(const ncclUniqueId& id, std::string_view name = "an id");
   ncclUniqueId encode() const;
 
   // Equal on all ranks, and safe to show.

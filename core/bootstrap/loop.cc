@@ -107,6 +107,8 @@ void LoopClient::release(std::unique_ptr<LoopClient> client) {
   Loop::get().released.push_back(std::move(client));
 }
 
+std::span<const std::unique_ptr<LoopClient>> LoopClient::released() { return Loop::get().released; }
+
 WatchedSocket::WatchedSocket(Fd socket, Interest interest, std::function<void()> on_ready)
     : socket_(std::move(socket)), id_(++Loop::get().last_id), on_ready_(std::move(on_ready)) {
   watch(interest);

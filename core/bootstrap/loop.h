@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <span>
 
 #include "base/memory.h"
 #include "base/waiter.h"
@@ -42,6 +43,7 @@ class LoopClient {
 
   // Hands a client to the loop, which destroys it once it has finished.
   static void release(std::unique_ptr<LoopClient> client);
+  static std::span<const std::unique_ptr<LoopClient>> released();
   virtual bool finished() const { return false; }
 };
 

@@ -24,6 +24,7 @@ Mesh::Mesh(const JobId& id, Application application, Card card, Clock::duration 
     : rank_(application.rank),
       failure_(failure),
       delegate_(delegate),
+      first_meeting_(id.root),
       deadline_(Clock::now() + patience),
       neighbours_(neighbours_of(rank_, application.ranks)) {
   // Early callers wait in the backlog: the secret comes with the roster.
@@ -110,6 +111,15 @@ Channel& Mesh::dial(int peer) {
   channel.rank = peer;
   channel.send(Message(Kind::hello, rank_));
   peers_[peer].channel = &channel;
+  peers_[peer].only_watched = false;
+  return channel;
+}
+
+Channel& Mesh::reach(int peer) {
+  Peer& known = peers_[peer];
+  if (known.channel != nullptr) return *known.channel;
+  Channel& channel = dial(peer);
+  known.only_watched = true;
   return channel;
 }
 
@@ -129,9 +139,43 @@ void Mesh::accept() noexcept {
 
 void Mesh::send(int peer, Message message) {
   if (left_ || failure_.raised()) return;
-  const Peer& known = peers_[peer];
+  Peer& known = peers_[peer];
   if (known.said_goodbye) return;
-  (known.channel != nullptr ? *known.channel : dial(peer)).send(std::move(message));
+  reach(peer).send(std::move(message));
+  known.only_watched = false;
+}
+
+void Mesh::tell(int peer, Message message) {
+  if (left_) return;
+  peer == rank_ ? kin_->on_message(peer, message) : reach(peer).send(std::move(message));
+}
+
+void Mesh::answer(int peer, Message message) {
+  if (peer == rank_) return tell(peer, std::move(message));
+  for (Channel& channel : channels_) {
+    if (channel.rank == peer && channel.is_open() && channel.is_proven())
+      return channel.send(std::move(message));
+  }
+}
+
+void Mesh::watch(const std::vector<int>& peers) {
+  for (const int peer : peers) {
+    if (peer != rank_ && !left_) reach(peer);
+  }
+}
+
+void Mesh::stop_joining(const Error& error) noexcept {
+  if (!is_joining()) return;
+  fail_all(error);
+  listeners_.clear();
+  rendezvous_.reset();
+}
+
+void Mesh::halt(std::function<Message(int peer)> notice) {
+  notice_ = std::move(notice);
+  for (Channel& channel : channels_) {
+    if (channel.rank >= 0) channel.send(notice_(channel.rank));
+  }
 }
 
 bool Mesh::tell_neighbours(const Message& message) {
@@ -159,17 +203,27 @@ void Mesh::on_message(Channel& channel, Message& message) {
     peer.heard = true;
     if (peer.channel == nullptr) peer.channel = &channel;
     if (told_) channel.send(told_->copy());
+    if (notice_) channel.send(notice_(rank));
     return;
   }
-  if (channel.rank < 0 || failure_.raised()) return;
+  if (channel.rank < 0) return;
+  if (message.kind() >= Kind::place_wanted) {
+    if (kin_ != nullptr) kin_->on_message(channel.rank, message);
+    return;
+  }
+  if (message.kind() == Kind::goodbye && std::exchange(peers_[channel.rank].said_goodbye, true)) return;
+  if (failure_.raised()) return;
   if (message.kind() == Kind::failure) {
     const Error error = take_error(message);
     // What befell a rank after its init is no failure of ours, however slow we are.
     if (message.take<bool>()) complete_init();
     return spread(error, error);
   }
-  if (message.kind() == Kind::goodbye && std::exchange(peers_[channel.rank].said_goodbye, true)) return;
-  delegate_.on_message(channel.rank, message);
+  try {
+    delegate_.on_message(channel.rank, message);
+  } catch (const std::exception&) {  // Here, so that the channel goes on to any messages for the kin.
+    fail_all(current_error());
+  }
 }
 
 void Mesh::on_lost(Channel& channel, const std::string& reason) {
@@ -178,13 +232,18 @@ void Mesh::on_lost(Channel& channel, const std::string& reason) {
   if (peer.channel == &channel) peer.channel = nullptr;
   // A goodbye may still be on its way over a second connection.
   const auto is_second = [&](const Channel& other) { return other.rank == channel.rank && other.is_open(); };
-  if (peer.said_goodbye || std::any_of(channels_.begin(), channels_.end(), is_second)) return;
-  if (peer.heard) {
-    complete_init();
-    fail(ncclRemoteError, "{} has died or is cut off: {}", describe(channel.rank), reason);
+  if (std::any_of(channels_.begin(), channels_.end(), is_second)) return;
+  const std::string who = describe(channel.rank);
+  const Error error(ncclRemoteError, peer.said_goodbye ? fmt::format("{} has left the communicator", who)
+                                     : peer.heard
+                                         ? fmt::format("{} has died or is cut off: {}", who, reason)
+                                         : fmt::format("{} has left or died, or cannot be reached at {}: {}",
+                                                       who, roster_[channel.rank].address.text(), reason));
+  if (!peer.said_goodbye && (peer.heard || !peer.only_watched)) {
+    if (peer.heard) complete_init();
+    fail_all(error);
   }
-  fail(ncclRemoteError, "{} has left or died, or cannot be reached at {}: {}", describe(channel.rank),
-       roster_[channel.rank].address.text(), reason);
+  if (kin_ != nullptr) kin_->on_gone(channel.rank, error);
 }
 
 void Mesh::fail_all(const Error& error) noexcept {

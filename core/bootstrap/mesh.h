@@ -25,6 +25,16 @@ class Mesh final : public LoopClient, Channel::Owner {
     ~Delegate() = default;
   };
 
+  // Makes children, also of a communicator that has failed. Called with the control lock.
+  class Kin {
+   public:
+    virtual void on_message(int peer, Message& message) = 0;
+    virtual void on_gone(int peer, const Error& error) = 0;  // It has died or left, and all it sent is in.
+
+   protected:
+    ~Kin() = default;
+  };
+
   // Fills in the card's addresses and starts to join.
   Mesh(const JobId& id, Application application, Card card, Clock::duration patience, Failure& failure,
        Delegate& delegate);
@@ -47,6 +57,23 @@ class Mesh final : public LoopClient, Channel::Owner {
   // Raises the failure here and on every other rank.
   void fail_all(const Error& error) noexcept;
 
+  void set_kin(Kin* kin) { kin_ = kin; }
+  const SocketAddress& first_meeting() const { return first_meeting_; }
+
+  // These three reach the kin of any rank, this one included, whatever has failed. What is told to one peer
+  // arrives in order. An answer may overtake that, and arrives even if this rank leaves at once.
+  void tell(int peer, Message message);
+  void answer(int peer, Message message);
+  void watch(const std::vector<int>& peers);  // For on_gone, even if they went long ago.
+
+  // For a parent, which may outlive this. Stopping does nothing once init is over.
+  std::weak_ptr<Mesh> weak() const { return self_; }
+  bool is_joining() const { return !connected_ && !left_ && !failure_.raised(); }
+  void stop_joining(const Error& error) noexcept;
+
+  // Gives every peer the notice, also those that connect later, and stays in touch for the kin.
+  void halt(std::function<Message(int peer)> notice);
+
   // Says goodbye on every connection and closes them all, waiting for nobody.
   void leave(const std::function<Message(int peer)>& goodbye) noexcept;
 
@@ -57,6 +84,7 @@ class Mesh final : public LoopClient, Channel::Owner {
     Channel* channel = nullptr;  // The one that we send on; two ranks may dial each other at once.
     bool heard = false;
     bool said_goodbye = false;
+    bool only_watched = false;  // No call needs it, so it is no failure if it has left unheard.
   };
 
   void on_message(Channel& channel, Message& message) override;
@@ -68,11 +96,15 @@ class Mesh final : public LoopClient, Channel::Owner {
   void await_neighbours(Clock::time_point now);
   void complete_init();
   Channel& dial(int peer);
+  Channel& reach(int peer);
   void spread(const Error& ours, const Error& theirs);
 
   int rank_;
   Failure& failure_;
   Delegate& delegate_;
+  Kin* kin_ = nullptr;
+  std::shared_ptr<Mesh> self_{this, [](Mesh*) {}};
+  SocketAddress first_meeting_;
   Clock::time_point deadline_;
   Clock::time_point rendezvous_end_;
   Roster roster_;
@@ -81,6 +113,7 @@ class Mesh final : public LoopClient, Channel::Owner {
   bool connected_ = false;
   bool left_ = false;
   std::optional<Message> told_;  // The failure as the other ranks are to hear it.
+  std::function<Message(int peer)> notice_;
   std::unordered_map<int, Peer> peers_;
   std::list<WatchedSocket> listeners_;
   std::list<Channel> channels_;

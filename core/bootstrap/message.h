@@ -12,7 +12,7 @@
 namespace weft::bootstrap {
 
 // Changes whenever ranks of two builds could misunderstand each other, on the control channel or on a link.
-inline constexpr uint32_t kWireVersion = 3;
+inline constexpr uint32_t kWireVersion = 4;
 
 enum class Kind : uint8_t {
   // Between a rank and the root.
@@ -37,6 +37,13 @@ enum class Kind : uint8_t {
   receipt,
   gpu_offer,
   gpu_verdict,
+  halted,  // A goodbye from a rank that stays to make children.
+  // Between ranks that make a child. These come last, and are heard after a failure too.
+  place_wanted,
+  place_unwanted,
+  place,
+  place_refused,
+  invitation,
 };
 
 // A control message: fields are taken in the order in which they were put, and never from past the end.

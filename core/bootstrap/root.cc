@@ -1,8 +1,6 @@
 #include "bootstrap/root.h"
 
-#include <fmt/format.h>
-
-#include "bootstrap/socket.h"
+#include "bootstrap/roster.h"
 
 namespace weft::bootstrap {
 namespace {
@@ -32,6 +30,24 @@ Application Application::decode(Message& message) {
 Root::Root(Fd listener, const Secret& secret)
     : secret_(secret), listener_(std::move(listener), WatchedSocket::Interest::read, [this] { accept(); }) {}
 
+Root* Root::find(const Secret& secret) {
+  for (const auto& client : LoopClient::released()) {
+    auto* root = dynamic_cast<Root*>(client.get());
+    if (root != nullptr && !root->concluded_ && same_secret(root->secret_, secret)) return root;
+  }
+  return nullptr;
+}
+
+void Root::give_up_on(int rank, const Error& error) {
+  refuse(error);
+  if (!cards_.contains(rank)) never_coming_.insert(rank);
+}
+
+void Root::dismiss(const Error& error) {
+  refuse(error);
+  conclude();
+}
+
 void Root::accept() noexcept {
   try {
     while (Fd socket = accept_from(listener_.fd())) {
@@ -54,6 +70,7 @@ void Root::on_message(Channel& channel, Message& message) {
   deadline_ =
       std::min(deadline_, Clock::now() + std::chrono::milliseconds(application.patience_milliseconds));
   admit(std::move(application));
+  never_coming_.erase(channel.rank);
   if (arrivals_ >= expected_) refusal_ ? conclude() : introduce();
 }
 
@@ -105,15 +122,12 @@ Error Root::name_the_missing() const {
             fmt::format("init waited for WEFT_INIT_TIMEOUT, and rank {} was still starting its plugins",
                         *starting_plugins_.begin())};
   }
-  constexpr size_t kMostNamed = 16;
-  std::vector<std::string> names;
-  const size_t missing = expected_ - cards_.size();
-  for (int rank = 0; rank < expected_ && names.size() < kMostNamed; ++rank) {
-    if (!cards_.contains(rank)) names.push_back(fmt::format("rank {}", rank));
+  std::vector<int> missing;
+  for (int rank = 0; rank < expected_; ++rank) {
+    if (!cards_.contains(rank)) missing.push_back(rank);
   }
-  if (missing > names.size()) names.push_back(fmt::format("and {} more", missing - names.size()));
   return {ncclTimeout, fmt::format("init waited for WEFT_INIT_TIMEOUT, and {} of {} ranks did not join: {}",
-                                   missing, expected_, fmt::join(names, ", "))};
+                                   missing.size(), expected_, list_ranks(missing))};
 }
 
 void Root::introduce() {
@@ -140,7 +154,9 @@ void Root::tell_all(const Message& message) {
 
 void Root::tick(Clock::time_point now) noexcept {
   try {
-    if (!concluded_ && now >= deadline_) {
+    const bool rest_is_in =
+        !never_coming_.empty() && arrivals_ > 0 && arrivals_ + std::ssize(never_coming_) >= expected_;
+    if (!concluded_ && (now >= deadline_ || rest_is_in)) {
       if (!refusal_) refusal_ = name_the_missing();
       conclude();
     }

@@ -28,6 +28,14 @@ class Root final : public LoopClient, Channel::Owner {
  public:
   Root(Fd listener, const Secret& secret);
 
+  // The root of that secret, if it is in this process and has yet to give its last word.
+  static Root* find(const Secret& secret);
+
+  // These tell the ranks why they cannot meet. The first two wait a moment for those on their way.
+  void refuse(const Error& error);
+  void give_up_on(int rank, const Error& error);
+  void dismiss(const Error& error);
+
   void tick(Clock::time_point now) noexcept override;
   bool finished() const override { return !listener_.is_open() && channels_.empty(); }
 
@@ -39,7 +47,6 @@ class Root final : public LoopClient, Channel::Owner {
   void accept() noexcept;
   void admit(Application application);
   void hear_report(int rank, Message& report);
-  void refuse(const Error& error);
   void refuse(int rank, const Error& problem);
   void introduce();
   void conclude();
@@ -53,6 +60,7 @@ class Root final : public LoopClient, Channel::Owner {
   int expected_ = 0;
   std::optional<Error> refusal_;
   std::set<int> starting_plugins_;
+  std::set<int> never_coming_;
   bool introduced_ = false;
   bool concluded_ = false;
   Clock::time_point deadline_ = Clock::time_point::max();

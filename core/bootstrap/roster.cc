@@ -1,5 +1,7 @@
 #include "bootstrap/roster.h"
 
+#include <fmt/format.h>
+
 #include "bootstrap/message.h"
 
 namespace weft::bootstrap {
@@ -20,6 +22,15 @@ Card Card::decode(const std::string& bytes) {
           fields.take<SocketAddress>(),
           fields.take<uint64_t>(),
           fields.take<GpuCard>()};
+}
+
+std::string list_ranks(const std::vector<int>& ranks) {
+  constexpr size_t kMostNamed = 16;
+  std::vector<std::string> names;
+  for (size_t i = 0; i < std::min(ranks.size(), kMostNamed); ++i)
+    names.push_back(fmt::format("rank {}", ranks[i]));
+  if (ranks.size() > kMostNamed) names.push_back(fmt::format("and {} more", ranks.size() - kMostNamed));
+  return fmt::format("{}", fmt::join(names, ", "));
 }
 
 }  // namespace weft::bootstrap

@@ -40,4 +40,7 @@ inline bool may_share_memory(const Card& one, const Card& other) {
 // Every rank's card, by rank.
 using Roster = std::vector<Card>;
 
+// As "rank 1, rank 4", and only the first few.
+std::string list_ranks(const std::vector<int>& ranks);
+
 }  // namespace weft::bootstrap

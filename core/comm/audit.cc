@@ -10,6 +10,7 @@ constexpr std::chrono::milliseconds kReportInterval{400};
 
 const char* spelled(Farewell how) {
   if (how == Farewell::destroyed) return "destroyed its communicator";
+  if (how == Farewell::revoked) return "revoked its communicator";
   return how == Farewell::exited ? "exited" : "aborted its communicator";
 }
 
@@ -26,15 +27,15 @@ Audit::Calls Audit::latest_calls(uint64_t most) const {
 
 // With all the calls that are remembered: the peer may be stuck in an earlier one, and this rank will not be
 // there to compare it.
-Message Audit::goodbye(int peer, Farewell how) const {
-  Message message(Kind::goodbye, how, ledger_.collectives().completed.load(),
-                  ledger_.sends_to(peer).completed.load(), ledger_.receives_from(peer).completed.load());
+Message Audit::goodbye(Kind kind, int peer, Farewell how) const {
+  Message message(kind, how, ledger_.collectives().completed.load(), ledger_.sends_to(peer).completed.load(),
+                  ledger_.receives_from(peer).completed.load());
   message.put(latest_calls(host::CallHistory::kLength));
   return message;
 }
 
 void Audit::on_message(int peer, Message& message) {
-  if (message.kind() == Kind::goodbye) {
+  if (message.kind() != Kind::latest_call) {
     departures_[peer] = {message.take<Farewell>(), message.take<uint64_t>(), message.take<uint64_t>(),
                          message.take<uint64_t>()};
   }

@@ -12,6 +12,7 @@ enum class Farewell : uint8_t {
   destroyed,
   aborted,
   exited,
+  revoked,
   interrupted,  // Aborted with a kernel under way, whose channels may each have got to another call.
 };
 
@@ -22,7 +23,7 @@ class Audit {
   Audit(bootstrap::Mesh& mesh, const host::Ledger& ledger) : mesh_(mesh), ledger_(ledger) {}
 
   // Says how far this rank got, with everybody and with this peer.
-  bootstrap::Message goodbye(int peer, Farewell how) const;
+  bootstrap::Message goodbye(bootstrap::Kind kind, int peer, Farewell how) const;
 
   void on_message(int peer, bootstrap::Message& message);
 

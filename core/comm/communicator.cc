@@ -13,17 +13,18 @@ using bootstrap::ControlLock;
 using bootstrap::Kind;
 
 Communicator::Communicator(const bootstrap::JobId& id, int ranks, int rank, Config config,
-                           std::optional<int> device)
+                           const ChooseDevice& choose_device)
     : id_(id.hash()),
       ranks_(ranks),
       rank_(rank),
       config_(std::move(config)),
       name_(config_.name ? fmt::format("'{}'", *config_.name) : fmt::format("{:#018x}", id.hash())),
+      aborted_(ncclInvalidUsage, fmt::format("rank {} of communicator {} was aborted", rank_, name_)),
       net_(std::in_place_type<Error>, ncclInternalError, "a lone rank has no links") {
   if (!config_.blocking) own_stream_.emplace();
   bootstrap::Application application{.rank = rank, .ranks = ranks};
   try {
-    prepare(device);
+    prepare(choose_device);
     application.terms = tuning_->terms();
     application.starts_plugins = has_plugins_to_start();
   } catch (const Error& error) {
@@ -38,11 +39,12 @@ Communicator::Communicator(const bootstrap::JobId& id, int ranks, int rank, Conf
   const std::chrono::seconds patience(params::kInitTimeout.get());
   const ControlLock lock;
   mesh_.reset(new bootstrap::Mesh(id, std::move(application), std::move(card), patience, failure_, *this));
+  offspring_.emplace(*this, *mesh_);
 }
 
-void Communicator::prepare(std::optional<int> device) {
+void Communicator::prepare(const ChooseDevice& choose_device) {
   plugin::open_env();
-  if (const auto chosen = gpu::Device::choose(device))
+  if (const auto chosen = choose_device())
     seat_ = std::make_unique<gpu::Seat>(*chosen, ranks_, config_.numbers.maxCTAs);
   runs_on_caller_ = config_.blocking && !seat_;
   prepare_net();  // First, since its init may set NCCL_PROTO.
@@ -122,8 +124,9 @@ void Communicator::on_connected() {
 
 void Communicator::on_message(int peer, bootstrap::Message& message) {
   const Kind kind = message.kind();
-  if (kind == Kind::goodbye) receipts_->on_message(peer, message);
-  if (kind == Kind::goodbye || kind == Kind::latest_call) {
+  const bool is_farewell = kind == Kind::goodbye || kind == Kind::halted;
+  if (is_farewell) receipts_->on_message(peer, message);
+  if (is_farewell || kind == Kind::latest_call) {
     audit_->on_message(peer, message);
   } else if (kind == Kind::receipt_wanted || kind == Kind::receipt) {
     receipts_->on_message(peer, message);
@@ -149,9 +152,18 @@ void Communicator::await_init() const {
   expect_initialized();
 }
 
-void Communicator::refuse_use() const {
-  failure_.check();
+void Communicator::expect_unfinalized() const {
   if (finalized_) fail(ncclInvalidUsage, "comm {} has been finalized", name_);
+}
+
+void Communicator::expect_present() const {
+  if (left_) throw Error(aborted_);
+}
+
+void Communicator::refuse_use() const {
+  if (revoked_) fail(ncclInvalidUsage, "comm {} has been revoked", name_);
+  failure_.check();
+  expect_unfinalized();
   fail(ncclInvalidArgument, "comm {} is still in init; poll ncclCommGetAsyncError until it gives ncclSuccess",
        name_);
 }
@@ -192,22 +204,25 @@ Communicator::InBackground::~InBackground() {
 }
 
 ncclResult_t Communicator::state() {
+  if (const auto division = offspring_->state()) return *division;
   // Read first: work that fails raises the failure before it stops being counted.
   const bool initialized = initialized_;
   bool busy = !initialized || on_own_stream_ > 0 || (finalized_ && in_background_ > 0);
-  if (initialized && gpu_ && !gpu_->is_idle()) busy |= finalized_;
-  if (failure_.raised()) return report(failure_.error());
+  if (initialized && gpu_ && !gpu_->is_idle()) busy |= finalized_ && !halted_;
+  if (failure_.raised() && !halted_) return report(failure_.error());
   return busy ? ncclInProgress : ncclSuccess;
 }
 
 void Communicator::finalize() {
   expect_initialized();
+  if (revoked_) fail(ncclInvalidArgument, "comm {} has been revoked, and cannot be finalized", name_);
   if (finalized_.exchange(true)) fail(ncclInvalidArgument, "comm {} has already been finalized", name_);
   if (is_blocking()) drain();
-  failure_.check();
+  if (!halted_) failure_.check();
 }
 
 void Communicator::drain() {
+  offspring_->drain();
   draining_ = true;
   sleep_until([&] { return failure_.raised() || in_background_ == 0; });
   if (initialized_ && gpu_) gpu_->drain();
@@ -228,8 +243,27 @@ void Communicator::await_receipts() noexcept {
   sleep_until([&] { return receipts_->all_in() || failure_.raised() || Clock::now() >= limit; });
 }
 
+void Communicator::revoke() {
+  if (finalized_ || revoked_.exchange(true))
+    fail(ncclInvalidArgument, "comm {} has already been {}", name_, finalized_ ? "finalized" : "revoked");
+  halt(Farewell::revoked);
+}
+
+void Communicator::halt(Farewell how) {
+  const Error error(ncclInvalidUsage,
+                    fmt::format("rank {} of communicator {} was {}", rank_, name_,
+                                how == Farewell::revoked ? "revoked" : "stopped by a shrink"));
+  halted_ = true;
+  failure_.raise(error);
+  if (gpu_ && gpu_->await_abort()) how = Farewell::interrupted;
+  const ControlLock lock;
+  offspring_->call_off(error);
+  if (gpu_) gpu_->update_ledger();
+  mesh_->halt([this, how](int peer) { return audit_->goodbye(Kind::halted, peer, how); });
+}
+
 void Communicator::abort() {
-  failure_.raise({ncclInvalidUsage, fmt::format("rank {} of communicator {} was aborted", rank_, name_)});
+  failure_.raise(aborted_);
   leave(initialized_ && gpu_ && gpu_->await_abort() ? Farewell::interrupted : Farewell::aborted);
 }
 
@@ -237,7 +271,9 @@ void Communicator::leave(Farewell how) noexcept {
   if (how == Farewell::exited) await_receipts();
   const ControlLock lock;
   if (initialized_ && gpu_) gpu_->update_ledger();
-  mesh_->leave([&](int peer) { return audit_->goodbye(peer, how); });
+  left_ = true;
+  offspring_->call_off(aborted_);
+  mesh_->leave([&](int peer) { return audit_->goodbye(Kind::goodbye, peer, how); });
 }
 
 }  // namespace weft::comm

@@ -8,6 +8,7 @@
 #include "bootstrap/mesh.h"
 #include "comm/audit.h"
 #include "comm/config.h"
+#include "comm/offspring.h"
 #include "comm/receipts.h"
 #include "comm/tuning.h"
 #include "comm/user_operators.h"
@@ -23,11 +24,16 @@ namespace weft::comm {
 // them. Failed init, destroy and abort all end in the destructor, which needs nothing from any peer.
 class Communicator final : bootstrap::Mesh::Delegate {
  public:
-  // Without a device's number, a communicator on GPUs takes the thread's current one.
-  Communicator(const bootstrap::JobId& id, int ranks, int rank, Config config, std::optional<int> device);
+  // Gives nothing for the host. If it throws, the init of every rank fails.
+  using ChooseDevice = std::function<std::optional<gpu::Device>()>;
+
+  Communicator(const bootstrap::JobId& id, int ranks, int rank, Config config,
+               const ChooseDevice& choose_device);
   Communicator(const Communicator&) = delete;
   ~Communicator();
 
+  uint64_t id() const { return id_; }
+  const Config& config() const { return config_; }
   int size() const { return ranks_; }
   int rank() const { return rank_; }
   bool is_blocking() const { return config_.blocking; }
@@ -36,6 +42,8 @@ class Communicator final : bootstrap::Mesh::Delegate {
   bool logs_calls() const { return logs_calls_; }
   const Failure& failure() const { return failure_; }
   UserOperators& operators() { return operators_; }
+  Offspring& offspring() { return *offspring_; }
+  bootstrap::Mesh& mesh() { return *mesh_; }
 
   // Both throw if init has failed; the second also if it is still in progress.
   void await_init() const;
@@ -45,7 +53,16 @@ class Communicator final : bootstrap::Mesh::Delegate {
     }
   }
 
-  // These throw unless the communicator can take new work. The first two are for its kind of device only.
+  void expect_unfinalized() const;
+  void expect_present() const;  // It has not left its peers. Requires the control lock.
+
+  // These throw unless the communicator can take new work. An engine is for its kind of device only.
+  void expect_usable() const {
+    expect_initialized();
+    if (failure_.raised() || finalized_.load(std::memory_order_relaxed)) [[unlikely]] {
+      refuse_use();
+    }
+  }
   host::Engine& engine() {
     expect_usable();
     return *engine_;
@@ -87,6 +104,12 @@ class Communicator final : bootstrap::Mesh::Delegate {
   // Waits until the issued work has ended, one way or the other.
   void drain();
 
+  // Both end its work for good, and leave it able to make children. Only peers that need more of it fail.
+  // Its own failure, earlier or later, then no longer shows in its state.
+  void halt(Farewell how);
+  void revoke();
+  bool is_halted() const { return halted_; }
+
   // Ends every wait, and tells the peers.
   void abort();
   void leave(Farewell how) noexcept;
@@ -98,7 +121,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   void on_tick(Clock::time_point now) override;
 
   // On the creator's thread: finds the plugins and the device.
-  void prepare(std::optional<int> device);
+  void prepare(const ChooseDevice& choose_device);
   void prepare_net();
 
   // On a thread of its own, once the engine exists and before any rank counts as initialized: starts the
@@ -110,12 +133,6 @@ class Communicator final : bootstrap::Mesh::Delegate {
 
   void await_receipts() noexcept;
   host::Ledger& ledger() { return gpu_ ? static_cast<host::Ledger&>(*gpu_) : *engine_; }
-  void expect_usable() const {
-    expect_initialized();
-    if (failure_.raised() || finalized_.load(std::memory_order_relaxed)) [[unlikely]] {
-      refuse_use();
-    }
-  }
   [[noreturn]] void refuse_use() const;
 
   uint64_t id_;
@@ -134,6 +151,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   UserOperators operators_;
   std::unique_ptr<const gpu::Seat> seat_;
   std::optional<Tuning> tuning_;
+  Error aborted_;  // Made early, since leaving must not fail.
   link::NetOrReason net_;
   std::optional<plugin::Table> tuner_;      // The engine holds it once it has started.
   std::vector<plugin::Finding> profilers_;  // Until they have started.
@@ -148,6 +166,10 @@ class Communicator final : bootstrap::Mesh::Delegate {
   std::optional<Receipts> receipts_;
   std::optional<host::Stream> own_stream_;
   std::thread plugin_starter_;
+  std::atomic<bool> halted_ = false;
+  std::atomic<bool> revoked_ = false;
+  bool left_ = false;
+  std::optional<Offspring> offspring_;
 };
 
 }  // namespace weft::comm

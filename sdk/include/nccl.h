@@ -133,6 +133,26 @@ ncclResult_t ncclCommInitRank(ncclComm_t* comm, int nranks, ncclUniqueId commId,
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId commId, int rank,
                                     ncclConfig_t* config);
 ncclResult_t ncclCommInitAll(ncclComm_t* comm, int ndev, const int* devlist);
+/* Every rank passes the same ids in the same order. */
+ncclResult_t ncclCommInitRankScalable(ncclComm_t* newcomm, int nranks, int myrank, int nId,
+                                      ncclUniqueId* commIds, ncclConfig_t* config);
+
+/* Children. A null config inherits the parent's. Parent and child are destroyed separately, in any order. */
+#define NCCL_SPLIT_NOCOLOR (-1)
+#define NCCL_SHRINK_DEFAULT 0
+#define NCCL_SHRINK_ABORT 1
+#define NCCL_REVOKE_DEFAULT 0
+/* Every rank calls. Those of one color make a child, in the order of their keys. */
+ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* newcomm, ncclConfig_t* config);
+/* Only the ranks that stay call. The parent may have failed. */
+ncclResult_t ncclCommShrink(ncclComm_t comm, int* excludeRanksList, int excludeRanksCount,
+                            ncclComm_t* newcomm, ncclConfig_t* config, int shrinkFlags);
+/* One rank makes an id for one Grow. Members pass comm and rank -1; newcomers NULL, the id and their rank. */
+ncclResult_t ncclCommGetUniqueId(ncclComm_t comm, ncclUniqueId* uniqueId);
+ncclResult_t ncclCommGrow(ncclComm_t comm, int nRanks, const ncclUniqueId* uniqueId, int rank,
+                          ncclComm_t* newcomm, ncclConfig_t* config);
+/* Ends the rank's work and refuses more, but keeps the handle for Split, Shrink, Destroy and Abort. */
+ncclResult_t ncclCommRevoke(ncclComm_t comm, int revokeFlags);
 
 /* Ending. Finalize waits for issued work; Destroy also frees; Abort ends the work instead, from any thread.
  */

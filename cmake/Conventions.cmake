@@ -24,13 +24,17 @@ if(WEFT_SANITIZERS)
   add_link_options(-fsanitize=${WEFT_SANITIZERS})
 endif()
 
-# weft_layer(NAME SOURCES ... USES ...): one folder of the core, as the static library weft_NAME.
+# weft_layer(NAME [COLD] SOURCES ... USES ...): one folder of the core, as the static library weft_NAME. A cold
+# one moves no data itself, so under a sanitizer optimizing it takes longer than it saves.
 function(weft_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "COLD" "" "SOURCES;USES")
   add_library(weft_${name} STATIC ${arg_SOURCES})
   target_include_directories(weft_${name} PUBLIC ${PROJECT_SOURCE_DIR}/core)
   target_link_libraries(weft_${name} PUBLIC ${arg_USES})
   weft_compile_as_one(weft_${name})
+  if(arg_COLD AND WEFT_SANITIZERS)
+    target_compile_options(weft_${name} PRIVATE -O0)
+  endif()
 endfunction()
 
 # A small file spends most of its compile time in headers, and the data path gains from inlining across files.

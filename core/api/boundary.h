@@ -11,7 +11,7 @@
 
 namespace weft::api {
 
-using Comms = HandleTable<comm::Communicator>;
+using Comms = HandleTable<comm::Communicator, comm::CommunicatorPtr>;
 using Streams = HandleTable<host::Stream>;
 
 // Reports the exception in flight. Inside a group, the outermost end returns it again.

@@ -11,7 +11,7 @@ void check_size(int ranks, const char* name);
 bootstrap::JobId job_of(const ncclUniqueId& id, std::string_view name);
 
 // Gives the communicator a handle, and writes that for any thread to read.
-Joining publish(std::unique_ptr<comm::Communicator> comm, ncclComm_t* handle);
+Joining publish(comm::CommunicatorPtr comm, ncclComm_t* handle);
 
 // The handle is written at once, so that another thread can abort the init. Without a device's number, a
 // communicator on GPUs takes the thread's current one.

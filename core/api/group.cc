@@ -317,7 +317,15 @@ void release_all(std::span<const Joining> joining) {
 
 void await_all(std::span<const Joining> joining) {
   try {
-    for (const Joining& one : joining) one.comm->await_init();
+    // A rank that fails before it reaches the rendezvous cannot tell the others, which would wait for it.
+    sleep_until([&] {
+      bool all_in = true;
+      for (const Joining& one : joining) {
+        if (one.comm->init_has_failed()) one.comm->await_init();
+        all_in &= one.comm->is_initialized();
+      }
+      return all_in;
+    });
   } catch (const Error&) {
     release_all(joining);
     throw;

@@ -33,15 +33,18 @@ void check_rank(int rank, const char* name, int ranks) {
     fail(ncclInvalidArgument, "{} {} is outside 0 to {}, for nranks {}", name, rank, ranks - 1, ranks);
 }
 
+void dismiss_root(const bootstrap::JobId& job, const Error& reason) {
+  const bootstrap::ControlLock lock;
+  if (bootstrap::Root* root = bootstrap::Root::find(job.secret)) root->dismiss(reason);
+}
+
 // All ranks meet at the first id's root. Each ends those of the others that are in its process.
 bootstrap::JobId first_job_of(std::span<const ncclUniqueId> ids) {
   std::vector<bootstrap::JobId> jobs;
   for (const ncclUniqueId& id : ids) jobs.push_back(job_of(id, fmt::format("commIds[{}]", jobs.size())));
-  const bootstrap::ControlLock lock;
   for (const bootstrap::JobId& job : jobs) {
-    if (job.secret == jobs.front().secret) continue;
-    if (bootstrap::Root* root = bootstrap::Root::find(job.secret))
-      root->dismiss({ncclInvalidUsage, "ranks disagree on the order of commIds"});
+    if (job.secret != jobs.front().secret)
+      dismiss_root(job, {ncclInvalidUsage, "ranks disagree on the order of commIds"});
   }
   return jobs.front();
 }
@@ -73,7 +76,7 @@ bootstrap::JobId job_of(const ncclUniqueId& id, std::string_view name) {
   }
 }
 
-Joining publish(std::unique_ptr<comm::Communicator> comm, ncclComm_t* handle) {
+Joining publish(comm::CommunicatorPtr comm, ncclComm_t* handle) {
   Comms::Ref ref = Comms::add(std::move(comm));
   std::atomic_ref(*handle).store(reinterpret_cast<ncclComm_t>(ref.handle()), std::memory_order_release);
   return {std::move(ref), handle};
@@ -84,8 +87,12 @@ Joining begin_init(ncclComm_t* handle, const bootstrap::JobId& id, int ranks, in
   watch_exit_status();
   log::announce_version(rank);
   const auto choose_device = [device] { return gpu::Device::choose(device); };
-  return publish(std::make_unique<comm::Communicator>(id, ranks, rank, std::move(config), choose_device),
-                 handle);
+  Joining joining = publish(
+      comm::CommunicatorPtr(new comm::Communicator(id, ranks, rank, std::move(config), choose_device)),
+      handle);
+  // Also in a group, whose next init would read the environment while this one's net plugin writes it.
+  if (joining.comm->is_blocking()) joining.comm->await_application();
+  return joining;
 }
 
 void await_other_callers(const Comms::Ref& comm) {
@@ -149,16 +156,17 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comm, int ndev, const int* devlist) {
       return bootstrap::JobId::host_at(bootstrap::SocketAddress::loopback());
     }();
     std::vector<Joining> joining;
-    joining.reserve(ndev);
     try {
+      joining.reserve(ndev);
       for (int rank = 0; rank < ndev; ++rank)
         joining.push_back(
             begin_init(&comm[rank], id, ndev, rank, config, devlist != nullptr ? devlist[rank] : rank));
+      await_all(joining);
     } catch (const std::exception&) {
       release_all(joining);
+      dismiss_root(id, current_error());
       throw;
     }
-    await_all(joining);
   });
 }
 

@@ -16,9 +16,7 @@ comm::Config config_of_child(const Comms::Ref& parent, const ncclConfig_t* given
 
 ncclResult_t submit_division(Comms::Ref parent, bootstrap::Division division, comm::Config config,
                              ncclComm_t* handle) {
-  const auto deliver = [handle](std::unique_ptr<comm::Communicator> child) {
-    publish(std::move(child), handle);
-  };
+  const auto deliver = [handle](comm::CommunicatorPtr child) { publish(std::move(child), handle); };
   return submit(Dividing{std::move(parent), {std::move(division), std::move(config), deliver}});
 }
 

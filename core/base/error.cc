@@ -20,19 +20,22 @@ struct ThreadError {
   std::string handed_out;
 };
 
+// Made in advance, and never freed, since threads may fail during exit.
+const Error& out_of_memory = *new Error(ncclSystemError, "out of memory");
+
 }  // namespace
 
 void fail_system(std::string_view action, int error_number) {
   fail(ncclSystemError, "cannot {}: {}", action, std::generic_category().message(error_number));
 }
 
-Error current_error() {
+Error current_error() try {
   try {
     throw;
   } catch (const Error& error) {
     return error;
   } catch (const std::bad_alloc&) {
-    return {ncclSystemError, "out of memory"};
+    return out_of_memory;
   } catch (const std::system_error& error) {
     return {ncclSystemError, error.what()};
   } catch (const std::exception& error) {
@@ -40,6 +43,8 @@ Error current_error() {
   } catch (...) {
     return {ncclInternalError, "an exception of unknown type"};
   }
+} catch (const std::bad_alloc&) {
+  return out_of_memory;
 }
 
 ncclResult_t report(const Error& error) noexcept {

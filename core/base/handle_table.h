@@ -16,7 +16,7 @@ namespace weft {
 // Handles that outlive their objects. A handle names a slot, which is never freed, and the slot's generation,
 // so a stale or made-up one is refused instead of followed. Callers are counted, and the last one to leave a
 // closed object destroys it. A forked child starts with an empty table.
-template <typename T>
+template <typename T, typename Owner = std::unique_ptr<T>>
 class HandleTable {
   struct Slot;
 
@@ -51,7 +51,7 @@ class HandleTable {
     Slot* slot_ = nullptr;
   };
 
-  static Ref add(std::unique_ptr<T> object) {
+  static Ref add(Owner object) {
     Slot& slot = per_process<HandleTable>().take_free_slot();
     slot.object = std::move(object);
     slot.state.fetch_add(kNextGeneration | kOpen | 1, std::memory_order_release);
@@ -95,7 +95,7 @@ class HandleTable {
   // A line each, since threads that drive different ranks count themselves here on every call.
   struct alignas(64) Slot {
     std::atomic<uint64_t> state;
-    std::unique_ptr<T> object;
+    Owner object;
     HandleTable* table;
     Slot* next_free;
     uint32_t index;

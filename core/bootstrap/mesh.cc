@@ -19,14 +19,16 @@ std::vector<int> neighbours_of(int rank, int ranks) {
 
 }  // namespace
 
-Mesh::Mesh(const JobId& id, Application application, Card card, Clock::duration patience, Failure& failure,
-           Delegate& delegate)
-    : rank_(application.rank),
+Mesh::Mesh(int rank, int ranks, Clock::duration patience, Failure& failure, Delegate& delegate)
+    : rank_(rank),
       failure_(failure),
       delegate_(delegate),
-      first_meeting_(id.root),
       deadline_(Clock::now() + patience),
-      neighbours_(neighbours_of(rank_, application.ranks)) {
+      neighbours_(neighbours_of(rank, ranks)) {}
+
+void Mesh::apply(const JobId& id, Application application, Card card) {
+  if (!is_joining()) return;
+  first_meeting_ = id.root;
   // Early callers wait in the backlog: the secret comes with the roster.
   const auto add_listener = [this](Fd socket) {
     if (socket)
@@ -45,6 +47,7 @@ Mesh::Mesh(const JobId& id, Application application, Card card, Clock::duration 
   }
   application.card = card.encode();
   rendezvous_.emplace(id, std::move(application), deadline_);
+  applied_ = true;
 }
 
 std::string Mesh::describe(int rank) const {
@@ -56,6 +59,11 @@ void Mesh::tick(Clock::time_point now) noexcept {
   channels_.remove_if([&](const Channel& channel) { return channel.is_useless(now); });
   if (left_ || failure_.raised()) return;
   try {
+    if (!applied_ && now > deadline_)
+      fail(ncclTimeout,
+           "init waited for WEFT_INIT_TIMEOUT, and rank {} was still starting its net plugin or device",
+           rank_);
+    if (!applied_) return;
     if (rendezvous_ && !attend_rendezvous(now)) return;
     if (!connected_) await_neighbours(now);
     delegate_.on_tick(now);

@@ -35,9 +35,10 @@ class Mesh final : public LoopClient, Channel::Owner {
     ~Kin() = default;
   };
 
-  // Fills in the card's addresses and starts to join.
-  Mesh(const JobId& id, Application application, Card card, Clock::duration patience, Failure& failure,
-       Delegate& delegate);
+  Mesh(int rank, int ranks, Clock::duration patience, Failure& failure, Delegate& delegate);
+
+  // Fills in the card's addresses and starts to join, unless it is too late for that.
+  void apply(const JobId& id, Application application, Card card);
 
   // These two need no lock once the roster has come.
   const Roster& roster() const { return roster_; }
@@ -110,6 +111,7 @@ class Mesh final : public LoopClient, Channel::Owner {
   Roster roster_;
   Secret secret_{};
   std::vector<int> neighbours_;
+  bool applied_ = false;
   bool connected_ = false;
   bool left_ = false;
   std::optional<Message> told_;  // The failure as the other ranks are to hear it.

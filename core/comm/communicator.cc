@@ -1,10 +1,13 @@
 #include "comm/communicator.h"
 
+#include <future>
+
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/params.h"
 #include "base/thread.h"
 #include "link/net_link.h"
+#include "plugin/call.h"
 #include "plugin/env.h"
 
 namespace weft::comm {
@@ -23,29 +26,57 @@ Communicator::Communicator(const bootstrap::JobId& id, int ranks, int rank, Conf
       net_(std::in_place_type<Error>, ncclInternalError, "a lone rank has no links") {
   if (!config_.blocking) own_stream_.emplace();
   bootstrap::Application application{.rank = rank, .ranks = ranks};
+  std::optional<gpu::Device> device;
   try {
-    prepare(choose_device);
-    application.terms = tuning_->terms();
-    application.starts_plugins = has_plugins_to_start();
+    plugin::open_env();
+    device = choose_device();
   } catch (const Error& error) {
     application.problem = error;
   }
+  Doorbell::of_this_process();  // Made early, since failing must not fail.
+  const ControlLock lock;
+  mesh_.reset(new bootstrap::Mesh(rank, ranks, patience_, failure_, *this));
+  offspring_.emplace(*this, *mesh_);
+  plugin_starter_ =
+      start_thread("weft-init", [=, this]() mutable { apply(id, std::move(application), device); });
+}
+
+void Communicator::apply(const bootstrap::JobId& id, bootstrap::Application application,
+                         const std::optional<gpu::Device>& device) noexcept try {
+  bootstrap::Card own_card;
+  try {
+    if (!application.problem) {
+      prepare(device);
+      application.terms = tuning_->terms();
+      application.starts_plugins = has_plugins_to_start();
+      own_card = card();
+    }
+  } catch (...) {
+    application.problem = current_error();
+  }
+  const ControlLock lock;
+  mesh_->apply(id, std::move(application), std::move(own_card));
+  applied_ = true;
+  Doorbell::of_this_process().ring();
+} catch (const std::exception&) {
+  failure_.raise(current_error());
+}
+
+bootstrap::Card Communicator::card() const {
   const bool can_be_rung = static_cast<bool>(Doorbell::of_this_process().shareable());
   bootstrap::Card card{.placement = this_placement(),
                        .shares_memory = can_be_rung && !params::kShmDisable.get()};
   if (seat_) card.gpu = seat_->card;
   if (const auto* net = std::get_if<std::unique_ptr<plugin::Net>>(&net_))
     card.largest_net_payload = link::NetLink::largest_payload(**net);
-  const std::chrono::seconds patience(params::kInitTimeout.get());
-  const ControlLock lock;
-  mesh_.reset(new bootstrap::Mesh(id, std::move(application), std::move(card), patience, failure_, *this));
-  offspring_.emplace(*this, *mesh_);
+  return card;
 }
 
-void Communicator::prepare(const ChooseDevice& choose_device) {
-  plugin::open_env();
-  if (const auto chosen = choose_device())
-    seat_ = std::make_unique<gpu::Seat>(*chosen, ranks_, config_.numbers.maxCTAs);
+void Communicator::prepare(const std::optional<gpu::Device>& device) {
+  if (device) {
+    seat_ = std::make_unique<gpu::Seat>(*device, ranks_, config_.numbers.maxCTAs);
+    device->attempt(&gpu::Module::set_device);  // For the net plugin. If this fails, so will it, and say why.
+  }
   runs_on_caller_ = config_.blocking && !seat_;
   prepare_net();  // First, since its init may set NCCL_PROTO.
   tuning_.emplace(ranks_, this->device());
@@ -67,12 +98,34 @@ void Communicator::prepare_net() {
   }
 }
 
+void Release::operator()(Communicator* comm) const noexcept {
+  // What an abort can spare of its second. A plain destroy gives a profiler the time to write its files.
+  constexpr std::chrono::milliseconds kHaste{650};
+  const std::chrono::milliseconds patience = comm->left_ || !comm->initialized_ ? kHaste : comm->patience_;
+  const int rank = comm->rank_;
+  comm->leave(Farewell::destroyed);
+  comm->own_stream_.reset();  // Here, since this may be its thread.
+  std::thread thread;
+  try {
+    const auto freed = std::make_shared<std::promise<void>>();
+    thread = start_thread("weft-release", [comm, freed] {
+      delete comm;
+      freed->set_value();
+    });
+    if (freed->get_future().wait_for(patience) == std::future_status::ready) return thread.join();
+    log::warn("rank {} is held up by {}, and will be freed when that returns", rank,
+              plugin::busy_plugin().value_or("a call to a plugin or a device"));
+  } catch (const std::exception&) {  // Without a thread there is only waiting.
+  }
+  thread.joinable() ? thread.detach() : delete comm;
+}
+
 Communicator::~Communicator() {
-  leave(Farewell::destroyed);
   if (plugin_starter_.joinable()) plugin_starter_.join();
 }
 
 void Communicator::on_roster() {
+  plugin_starter_.detach();  // Its application was the last that it did.
   host::Engine::Options options = tuning_->engine_options(mesh_->roster(), rank_, name_);
   if (seat_) {
     gpu_ = std::make_unique<gpu::Engine>(*seat_, id_, *mesh_, failure_, std::move(options));
@@ -147,8 +200,12 @@ void Communicator::on_tick(Clock::time_point now) {
   if (receipts_->owes_any() && (!gpu_ || gpu_->launches_have_ended())) receipts_->tick();
 }
 
+void Communicator::await_application() const {
+  sleep_until([&] { return applied_ || failure_.raised(); });
+}
+
 void Communicator::await_init() const {
-  sleep_until([&] { return initialized_ || failure_.raised(); });
+  sleep_until([&] { return initialized_ || init_has_failed(); });
   expect_initialized();
 }
 

@@ -20,8 +20,8 @@
 
 namespace weft::comm {
 
-// One rank of a communicator. It joins the others on the control thread, so construction never waits for
-// them. Failed init, destroy and abort all end in the destructor, which needs nothing from any peer.
+// One rank of a communicator. It starts its plugins and joins the others on other threads, so construction
+// waits for neither. Failed init, destroy and abort all end in Release, which needs nothing from any peer.
 class Communicator final : bootstrap::Mesh::Delegate {
  public:
   // Gives nothing for the host. If it throws, the init of every rank fails.
@@ -30,7 +30,6 @@ class Communicator final : bootstrap::Mesh::Delegate {
   Communicator(const bootstrap::JobId& id, int ranks, int rank, Config config,
                const ChooseDevice& choose_device);
   Communicator(const Communicator&) = delete;
-  ~Communicator();
 
   uint64_t id() const { return id_; }
   const Config& config() const { return config_; }
@@ -44,6 +43,12 @@ class Communicator final : bootstrap::Mesh::Delegate {
   UserOperators& operators() { return operators_; }
   Offspring& offspring() { return *offspring_; }
   bootstrap::Mesh& mesh() { return *mesh_; }
+
+  // Until it has read its settings and started its net plugin, or failed.
+  void await_application() const;
+
+  bool is_initialized() const { return initialized_; }
+  bool init_has_failed() const { return failure_.raised() && !initialized_; }
 
   // Both throw if init has failed; the second also if it is still in progress.
   void await_init() const;
@@ -115,16 +120,22 @@ class Communicator final : bootstrap::Mesh::Delegate {
   void leave(Farewell how) noexcept;
 
  private:
+  friend struct Release;
+  ~Communicator();
+
   void on_roster() override;
   void on_connected() override;
   void on_message(int peer, bootstrap::Message& message) override;
   void on_tick(Clock::time_point now) override;
 
-  // On the creator's thread: finds the plugins and the device.
-  void prepare(const ChooseDevice& choose_device);
+  // On a thread of its own: finds the plugins, starts the net plugin and the device, and asks to join.
+  void apply(const bootstrap::JobId& id, bootstrap::Application application,
+             const std::optional<gpu::Device>& device) noexcept;
+  void prepare(const std::optional<gpu::Device>& device);
+  bootstrap::Card card() const;
   void prepare_net();
 
-  // On a thread of its own, once the engine exists and before any rank counts as initialized: starts the
+  // On another, once the engine exists and before any rank counts as initialized: starts the
   // plugins that must be told about the machines, and takes a GPU's memory. An exception fails the init of
   // every rank.
   void start_plugins();
@@ -140,9 +151,11 @@ class Communicator final : bootstrap::Mesh::Delegate {
   int rank_;
   Config config_;
   std::string name_;
+  std::chrono::seconds patience_{params::kInitTimeout.get()};
   bool runs_on_caller_ = false;
   bool logs_calls_ = log::enabled(log::Level::info, NCCL_COLL);
   Failure failure_;
+  std::atomic<bool> applied_ = false;
   std::atomic<bool> initialized_ = false;
   std::atomic<bool> finalized_ = false;
   std::atomic<bool> draining_ = false;

@@ -77,8 +77,6 @@ void Offspring::bear(Birth& birth, const Order& order) {
   await_place(birth);
   const std::vector<int32_t>& members = birth.members;
   if (members.empty()) return;
-  // A net plugin may call the runtime. If this fails, so will it, and say why.
-  if (const gpu::Device* device = parent_.device()) device->attempt(&gpu::Module::set_device);
   const auto rank = std::find(members.begin(), members.end(), parent_.rank()) - members.begin();
   auto child = begin_child(birth, static_cast<int>(members.size()), static_cast<int>(rank), order.config);
   try {
@@ -92,11 +90,11 @@ void Offspring::bear(Birth& birth, const Order& order) {
   order.deliver(std::move(child));
 }
 
-std::unique_ptr<Communicator> Offspring::begin_child(Birth& birth, int ranks, int rank, Config config) {
+CommunicatorPtr Offspring::begin_child(Birth& birth, int ranks, int rank, Config config) {
   const gpu::Device* device = parent_.device();
-  auto child = std::make_unique<Communicator>(birth.id, ranks, rank, std::move(config), [device] {
+  CommunicatorPtr child(new Communicator(birth.id, ranks, rank, std::move(config), [device] {
     return device != nullptr ? std::optional(*device) : std::nullopt;
-  });
+  }));
   const ControlLock lock;
   family_->adopt(birth, child->mesh());
   return child;
@@ -113,8 +111,7 @@ bootstrap::JobId Offspring::invite() {
   return family_->invite(parent_.id());
 }
 
-std::unique_ptr<Communicator> Offspring::grow(const std::optional<bootstrap::JobId>& id, int ranks,
-                                              Config config) {
+CommunicatorPtr Offspring::grow(const std::optional<bootstrap::JobId>& id, int ranks, Config config) {
   const std::chrono::seconds patience = init_patience();
   std::shared_ptr<Birth> birth;
   {

@@ -11,6 +11,12 @@ namespace weft::comm {
 
 class Communicator;
 
+// Frees it on another thread, and leaves it to that thread if a plugin or a device takes too long.
+struct Release {
+  void operator()(Communicator* comm) const noexcept;
+};
+using CommunicatorPtr = std::unique_ptr<Communicator, Release>;
+
 // The children that one rank is making. They share nothing with it, and it forgets them once they are made.
 class Offspring {
  public:
@@ -28,7 +34,7 @@ class Offspring {
   struct Order {
     bootstrap::Division division;
     Config config;
-    std::function<void(std::unique_ptr<Communicator>)> deliver;  // Not called for NCCL_SPLIT_NOCOLOR.
+    std::function<void(CommunicatorPtr)> deliver;  // Not called for NCCL_SPLIT_NOCOLOR.
   };
 
   // Requires the control lock. Nothing else here does, except where it says so.
@@ -42,7 +48,7 @@ class Offspring {
   bootstrap::JobId invite();
 
   // Returns a child that has begun to join. Without an id, it first waits for some rank to invite.
-  std::unique_ptr<Communicator> grow(const std::optional<bootstrap::JobId>& id, int ranks, Config config);
+  CommunicatorPtr grow(const std::optional<bootstrap::JobId>& id, int ranks, Config config);
 
   // Empty unless a polled division is in progress, or one of the latest has failed.
   std::optional<ncclResult_t> state();
@@ -58,7 +64,7 @@ class Offspring {
   };
 
   void bear(bootstrap::Birth& birth, const Order& order);
-  std::unique_ptr<Communicator> begin_child(bootstrap::Birth& birth, int ranks, int rank, Config config);
+  CommunicatorPtr begin_child(bootstrap::Birth& birth, int ranks, int rank, Config config);
   void end(bootstrap::Birth& birth);
   void forget_workers();
 

@@ -1,5 +1,6 @@
 #include "link/service_thread.h"
 
+#include <atomic>
 #include <condition_variable>
 #include <list>
 #include <mutex>
@@ -56,14 +57,14 @@ struct ServiceThread::Queue {
   std::list<std::function<bool()>> posted;
   bool nudged = false;
   bool stopping = false;
-  bool stuck = false;
+  std::atomic<bool> stuck = false;
 };
 
 std::shared_ptr<ServiceThread> ServiceThread::acquire() {
   auto& current = per_process<Current>();
   const std::lock_guard lock(current.mutex);
   std::shared_ptr<ServiceThread> thread = current.thread.lock();
-  if (!thread) current.thread = thread = std::make_shared<ServiceThread>();
+  if (!thread || thread->queue_->stuck) current.thread = thread = std::make_shared<ServiceThread>();
   return thread;
 }
 
@@ -88,8 +89,6 @@ void ServiceThread::nudge() {
   queue_->update([] {});
 }
 
-void ServiceThread::mark_stuck() {
-  queue_->update([&] { queue_->stuck = true; });
-}
+void ServiceThread::mark_stuck() { queue_->stuck = true; }
 
 }  // namespace weft::link

@@ -22,7 +22,7 @@ class ServiceThread {
   // Says that a waiting task can now go on.
   void nudge();
 
-  // The thread is stuck in a plugin, so nobody is to wait for its end.
+  // The thread is stuck in a plugin, so nobody is to acquire it or wait for its end.
   void mark_stuck();
 
  private:

@@ -62,17 +62,48 @@ Turn take_turn_to_start(const void* table, std::string_view plugin) {
   return turn;
 }
 
-void finalize_in_turn(const void* table, std::function<void()> finalize) noexcept {
-  constexpr std::chrono::milliseconds kPatience{100};
-  try {
-    if (const Turn turn = try_turn(table, kPatience)) return finalize();
-    start_thread("weft-finalize", [table, finalize = std::move(finalize)] {
-      const Turn turn = take_turn(table);
-      finalize();
-    }).detach();
-  } catch (...) {
-    report(current_error());
+struct Finalizer::Duty {
+  void run() const noexcept {
+    const Turn turn = take_turn(table.address);
+    note_call(name, "finalize", finalize(context));
   }
+
+  Table table;
+  std::string name;
+  std::shared_ptr<const void> kept;
+  ncclResult_t (*finalize)(void*) = nullptr;
+  void* context = nullptr;
+};
+
+Finalizer::Finalizer(const Table& table, std::shared_ptr<const void> kept)
+    : duty_(std::make_shared<Duty>(Duty{table, table_name(table), std::move(kept)})) {}
+
+void Finalizer::arm(ncclResult_t (*finalize)(void*), void* context) {
+  duty_->finalize = finalize;
+  duty_->context = context;
+}
+
+Finalizer::~Finalizer() {
+  constexpr std::chrono::milliseconds kPatience{100};
+  if (duty_->finalize == nullptr) return;
+  try {
+    if (const Turn turn = try_turn(duty_->table.address, kPatience)) {
+      duty_->run();
+    } else {
+      start_thread("weft-finalize", [duty = duty_] { duty->run(); }).detach();
+    }
+  } catch (const std::exception&) {  // Without a thread there is only waiting.
+    duty_->run();
+  }
+}
+
+std::optional<std::string> busy_plugin() {
+  auto& locks = per_process<TableLocks>();
+  const std::lock_guard lock(locks.mutex);
+  for (auto& [table, turn] : locks.turns) {
+    if (!Turn(turn, std::try_to_lock)) return "the init or finalize of plugin " + table_name(table);
+  }
+  return std::nullopt;
 }
 
 void fail_call(std::string_view plugin, const char* call, ncclResult_t result) {
@@ -89,7 +120,7 @@ void note_call(std::string_view plugin, const char* call, ncclResult_t result) n
     try {
       check_call(plugin, call, result);
     } catch (const Error& error) {
-      log::write(log::Level::error, NCCL_ALL, error.what());
+      log::warn("{}", error.what());  // No result carries it to the caller.
       keep_logged_failure(error);
     }
   } catch (const std::exception&) {  // Out of memory, which must not stop the teardown either.

@@ -1,12 +1,13 @@
 // What calls into plugins of any kind and version have in common.
 #pragma once
 
-#include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string_view>
 
 #include "base/error.h"
+#include "plugin/discovery.h"
 
 namespace weft::plugin {
 
@@ -25,12 +26,27 @@ TableState& table_state(const void* table);
 using Turn = std::unique_lock<std::recursive_timed_mutex>;
 Turn take_turn_to_start(const void* table, std::string_view plugin);
 
-// If another call keeps the turn, this leaves `finalize` to a thread that waits for it, so that no abort
-// does.
-void finalize_in_turn(const void* table, std::function<void()> finalize) noexcept;
+// Finalizes a context on destruction, and holds the library and `kept` until then. If another call keeps the
+// turn, it leaves that to a thread, so that one communicator's stuck plugin does not hold up another's end.
+class Finalizer {
+ public:
+  // Before the init, so that nothing can fail between that and the finalize.
+  Finalizer(const Table& table, std::shared_ptr<const void> kept);
+  Finalizer(const Finalizer&) = delete;
+  ~Finalizer();
+
+  void arm(ncclResult_t (*finalize)(void*), void* context);  // The function may be null.
+
+ private:
+  struct Duty;
+  std::shared_ptr<Duty> duty_;
+};
 
 // Blocks for as long as it takes.
 Turn take_turn(const void* table);
+
+// Such as "the init or finalize of plugin Socket", if some thread is in one.
+std::optional<std::string> busy_plugin();
 
 // Throws the plugin's result code, with the warning that it last logged on this thread as the reason.
 [[noreturn, gnu::cold]] void fail_call(std::string_view plugin, const char* call, ncclResult_t result);

@@ -84,8 +84,8 @@ std::vector<std::string> everywhere(const std::vector<std::string>& files) {
   return paths;
 }
 
-std::string table_name(const Table& table) {
-  const char* name = *static_cast<const char* const*>(table.address);
+std::string table_name(const void* address) {
+  const char* name = *static_cast<const char* const*>(address);
   return name != nullptr ? name : "(unnamed)";
 }
 

@@ -31,7 +31,8 @@ struct Table {
 std::vector<std::string> everywhere(const std::vector<std::string>& files);
 
 // The name with which every table begins.
-std::string table_name(const Table& table);
+std::string table_name(const void* address);
+inline std::string table_name(const Table& table) { return table_name(table.address); }
 
 // Oldest first, those that Weft does not accept too.
 std::vector<Table> exported_tables(const Kind& kind, const Library& library);

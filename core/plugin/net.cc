@@ -41,6 +41,8 @@ std::unique_ptr<Net> start(Finding& finding, const NetRequest& request) {
     std::unique_ptr<Net> net = start_net(*finding.table, request);
     log::take_plugin_warning();
     return net;
+  } catch (const std::bad_alloc&) {
+    throw;  // That is not the plugin's fault.
   } catch (const std::exception& error) {
     finding.problem = fmt::format("{}: {} ({})", finding.library, error.what(),
                                   describe_versions(kNetKind, finding.table->library));

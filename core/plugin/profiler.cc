@@ -74,21 +74,17 @@ template <typename Abi>
 class ProfilerAdapter final : public ProfilerBase {
  public:
   ProfilerAdapter(const Table& table, const ProfilerJob& job)
-      : ProfilerBase(table, job), plugin_(*static_cast<const typename Abi::Functions*>(table.address)) {
+      : ProfilerBase(table, job),
+        plugin_(*static_cast<const typename Abi::Functions*>(table.address)),
+        finalizer_(table, job_) {
     if (plugin_.init == nullptr || plugin_.startEvent == nullptr)
       fail(ncclInvalidUsage, "plugin {}: {} is null", name_, plugin_.init == nullptr ? "init" : "startEvent");
     const Turn turn = take_turn_to_start(&plugin_, name_);
     check_call(name_, "init", Abi::init(plugin_, &context_, &mask_, *job_));
+    // As in NCCL, a null context is not finalized: NVIDIA's inspector would crash.
+    if (context_ != nullptr) finalizer_.arm(plugin_.finalize, context_);
   }
   ProfilerAdapter(const ProfilerAdapter&) = delete;
-
-  // As in NCCL, a null context is not finalized: NVIDIA's inspector would crash.
-  ~ProfilerAdapter() override {
-    if (context_ == nullptr || plugin_.finalize == nullptr) return;
-    finalize_in_turn(&plugin_, [finalize = plugin_.finalize, context = context_, name = name_, kept = job_] {
-      note_call(name, "finalize", finalize(context));
-    });
-  }
 
   int wanted_events() const override {
     constexpr int kKnown = 2 * Abi::kLastEvent - 1;
@@ -141,6 +137,7 @@ class ProfilerAdapter final : public ProfilerBase {
   }
 
   const typename Abi::Functions& plugin_;
+  Finalizer finalizer_;
 };
 
 template <int kVersion = kProfilerKind.newest>

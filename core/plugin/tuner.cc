@@ -28,23 +28,17 @@ class TunerAdapter final : public Tuner {
   TunerAdapter(const Table& table, const TunerJob& job, TunerConstants& constants)
       : plugin_(*static_cast<const typename Abi::Functions*>(table.address)),
         name_(table_name(table)),
-        setup_(std::make_shared<TunerSetup>(TunerSetup{job, constants})) {
+        setup_(std::make_shared<TunerSetup>(TunerSetup{job, constants})),
+        finalizer_(table, setup_) {
     if (plugin_.init == nullptr || plugin_.getCollInfo == nullptr)
       fail(ncclInvalidUsage, "plugin {}: {} is null", name_,
            plugin_.init == nullptr ? "init" : "getCollInfo");
     const Turn turn = take_turn_to_start(&plugin_, name_);
     check_call(name_, "init", Abi::init(plugin_, &context_, *setup_));
     constants = setup_->constants;
+    finalizer_.arm(Abi::finalize(plugin_), context_);
   }
   TunerAdapter(const TunerAdapter&) = delete;
-
-  ~TunerAdapter() override {
-    const auto finalize = Abi::finalize(plugin_);
-    if (finalize == nullptr) return;
-    finalize_in_turn(&plugin_, [finalize, context = context_, name = name_, kept = setup_] {
-      note_call(name, "finalize", finalize(context));
-    });
-  }
 
   const std::string& name() const override { return name_; }
 
@@ -67,6 +61,7 @@ class TunerAdapter final : public Tuner {
   std::string name_;
   std::shared_ptr<TunerSetup> setup_;  // The plugin may keep addresses in it.
   void* context_ = nullptr;            // A plugin may leave it null.
+  Finalizer finalizer_;
 };
 
 template <int kVersion = kTunerKind.newest>

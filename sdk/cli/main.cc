@@ -42,6 +42,7 @@ CLI::App* add_run(CLI::App& app, LaunchOptions& options) {
       ->required()
       ->check(CLI::Range(1, kMostLocalRanks).description(""));
   run->add_flag("--bind", options.bind, "Bind each rank to a physical core");
+  run->add_flag("--keep-going", options.keep_going, "Let the other ranks go on when one fails");
   return run;
 }
 

@@ -70,6 +70,26 @@ TEST_F(Launch, NamesTheRankThatFailedAndHow) {
   EXPECT_THAT(killed.lines(), ElementsAre(ContainsRegex("rank 2 .*killed by SIGKILL")));
 }
 
+TEST_F(Launch, KeepsGoingOnRequestAndSucceedsIfAnyRankDoes) {
+  const auto run_to = [&](const std::string& last_words) {
+    return shell(R"sh(rm -f first; weft run -n 2 --keep-going bash -c '
+      [[ $RANK = 0 ]] && { sleep 300 & echo $$ $! >first; kill -KILL $$; }
+      await first; read -r dead orphan <first
+      while [[ -e /proc/$dead ]]; do sleep 0.01; done
+      sleep 0.2; echo went on; )sh" +
+                 last_words + R"sh('
+      echo status $?; read -r dead orphan <first; [[ -e /proc/$orphan ]] && echo $orphan survived)sh")
+        .lines();
+  };
+  const auto named = ContainsRegex("rank 0 .*killed by SIGKILL; the other ranks go on");
+  EXPECT_THAT(run_to("exit 0"), ElementsAre(named, "went on", "status 0"));
+  EXPECT_THAT(run_to("exit 5"),
+              ElementsAre(named, "went on", ContainsRegex("rank 1 .*status 5$"), "status 137"));
+  EXPECT_THAT(run_to("kill -TERM $PPID; exec sleep 300"),
+              ElementsAre(named, "went on", HasSubstr("SIGTERM"), "status 143"));
+  EXPECT_EQ(shell("weft run -n 2 --keep-going ./absent").status, 127);
+}
+
 TEST_F(Launch, EndsStubbornRanksAndEscapedDescendants) {
   const Outcome run = shell(R"sh(
     weft run -n 3 bash -c '

@@ -133,7 +133,7 @@ class Launcher {
   std::optional<Cores> cores_;
   ReservedPort store_port_;  // For PyTorch's store.
   ReservedPort rendezvous_port_;
-  Supervisor supervisor_;
+  Supervisor supervisor_{options_.keep_going};
 };
 
 }  // namespace

@@ -8,6 +8,7 @@ namespace weft::cli {
 struct LaunchOptions {
   int ranks = 1;
   bool bind = false;
+  bool keep_going = false;
   std::vector<std::string> command;  // The program, then its arguments.
 };
 

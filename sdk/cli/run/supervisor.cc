@@ -20,7 +20,7 @@ bool ignored(int signal) {
 
 }  // namespace
 
-Supervisor::Supervisor() {
+Supervisor::Supervisor(bool keep_going) : keep_going_(keep_going) {
   std::signal(SIGCHLD, SIG_DFL);  // Inherited as ignored, it would discard the ranks' statuses.
   sigemptyset(&awaited_);
   for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) {
@@ -75,10 +75,19 @@ void Supervisor::reap(pid_t first_to_end) {
 
 void Supervisor::note_end(pid_t pid, int wait_status) {
   const auto rank = ranks_.extract(pid);
-  if (!rank || wait_status == 0 || kill_time_) return;
-  complain("rank {} (pid {}) {}{}", rank.mapped(), pid, describe_end(wait_status),
-           ranks_.empty() ? "" : "; ending the other ranks");
-  end_job(WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : kSignalStatus + WTERMSIG(wait_status));
+  if (!rank || kill_time_) return;
+  any_succeeded_ |= wait_status == 0;
+  const bool goes_on = keep_going_ && stop_signal_ == 0;
+  if (wait_status != 0) {
+    const char* sequel = goes_on ? "; the other ranks go on" : "; ending the other ranks";
+    complain("rank {} (pid {}) {}{}", rank.mapped(), pid, describe_end(wait_status),
+             ranks_.empty() ? "" : sequel);
+    const int status =
+        WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : kSignalStatus + WTERMSIG(wait_status);
+    if (!goes_on) return end_job(status);
+    if (first_failure_ == 0) first_failure_ = status;
+  }
+  if (ranks_.empty() && first_failure_ != 0) end_job(any_succeeded_ ? 0 : first_failure_);
 }
 
 void Supervisor::press_survivors() {

@@ -15,7 +15,8 @@ namespace weft::cli {
 // Watches the ranks of one job. It blocks the signals that it passes on, so make it before the first fork.
 class Supervisor {
  public:
-  Supervisor();
+  // With `keep_going`, a rank's failure ends no other rank, and the job succeeds if any rank does.
+  explicit Supervisor(bool keep_going);
 
   // A child's signal mask, as it was before construction.
   const sigset_t& original_mask() const { return original_mask_; }
@@ -35,12 +36,15 @@ class Supervisor {
   void press_survivors();
   std::set<pid_t> survivors() const;
 
+  bool keep_going_;
   sigset_t awaited_{};
   sigset_t original_mask_{};
   Descendants descendants_;
   std::map<pid_t, int> ranks_;  // Those not yet reaped.
   int stop_signal_ = 0;         // The last request from outside to stop.
   int status_ = 0;
+  int first_failure_ = 0;
+  bool any_succeeded_ = false;
   std::optional<std::chrono::steady_clock::time_point> kill_time_;  // Set once the job is being ended.
   bool terminated_ = false;
 };

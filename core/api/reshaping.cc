@@ -1,4 +1,6 @@
 // Making communicators from others, and stopping one so that it can be replaced.
+#include <weft.h>
+
 #include <set>
 
 #include "api/creation.h"
@@ -8,6 +10,8 @@ using namespace weft;
 using namespace weft::api;
 
 namespace {
+
+static_assert(bootstrap::kMostRanks == host::kMostRanks);
 
 comm::Config config_of_child(const Comms::Ref& parent, const ncclConfig_t* given) {
   plugin::refresh_settings();
@@ -107,6 +111,19 @@ ncclResult_t ncclCommShrink(ncclComm_t comm, int* excludeRanksList, int excludeR
       await_other_callers(parent);
     }
     return submit_division(std::move(parent), {std::move(excluded)}, std::move(settings), newcomm);
+  });
+}
+
+ncclResult_t weftCommGetLostRanks(ncclComm_t comm, int* ranks, int room, int* count) {
+  return c_boundary([&] {
+    const Comms::Ref ref = initialized(comm);
+    non_null(count, "count");
+    if (room < 0) fail(ncclInvalidArgument, "room {} is negative", room);
+    if (room > 0) non_null(ranks, "ranks");
+    const bootstrap::ControlLock lock;
+    const std::set<int>& lost = ref->mesh().lost();
+    *count = static_cast<int>(lost.size());
+    std::copy_n(lost.begin(), std::min(room, *count), ranks);
   });
 }
 

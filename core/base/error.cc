@@ -1,9 +1,12 @@
 #include "base/error.h"
 
+#include <sys/resource.h>
+
 #include <new>
 #include <system_error>
 
 #include "base/log.h"
+#include "base/open_files.h"
 #include "base/per_process.h"
 #include "base/per_thread.h"
 
@@ -25,19 +28,34 @@ const Error& out_of_memory = *new Error(ncclSystemError, "out of memory");
 
 }  // namespace
 
+Error naming_file_limit(const Error& error) {
+  const auto says = [text = std::string_view(error.what())](std::string_view words) {
+    return text.find(words) != text.npos;
+  };
+  const auto means = [&](int number) { return says(std::generic_category().message(number)); };
+  if (!means(EMFILE) || says("(the limit is ")) return error;
+  if (means(ENFILE))
+    return {error.code(), fmt::format("{} (the limit is the machine's fs.file-max)", error.what())};
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return {ncclSystemError,
+          fmt::format("{} (the limit is {}: raise it with ulimit -n)", error.what(), limit.rlim_cur)};
+}
+
 void fail_system(std::string_view action, int error_number) {
-  fail(ncclSystemError, "cannot {}: {}", action, std::generic_category().message(error_number));
+  throw naming_file_limit(
+      {ncclSystemError, fmt::format("cannot {}: {}", action, std::generic_category().message(error_number))});
 }
 
 Error current_error() try {
   try {
     throw;
   } catch (const Error& error) {
-    return error;
+    return naming_file_limit(error);
   } catch (const std::bad_alloc&) {
     return out_of_memory;
   } catch (const std::system_error& error) {
-    return {ncclSystemError, error.what()};
+    return naming_file_limit({ncclSystemError, error.what()});
   } catch (const std::exception& error) {
     return {ncclInternalError, error.what()};
   } catch (...) {

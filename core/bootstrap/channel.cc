@@ -5,6 +5,8 @@
 #include <array>
 #include <system_error>
 
+#include "bootstrap/socket.h"
+
 namespace weft::bootstrap {
 namespace {
 
@@ -12,7 +14,10 @@ using namespace std::chrono_literals;
 
 constexpr size_t kMostDescriptors = 3;
 constexpr uint32_t kLongestMessage = 256 << 20;  // Above the roster of the largest communicator.
-constexpr auto kTimeToProve = 60s;
+constexpr auto kTimeForAPass = 2s;
+constexpr size_t kMostStrangers = 32;
+constexpr int kMostRedials = 32;
+constexpr const char* kOtherSecret = "it has another secret, from its unique id or WEFT_JOB_SECRET";
 
 struct Greeting {
   std::array<char, 4> magic{'w', 'e', 'f', 't'};
@@ -44,6 +49,8 @@ std::optional<T> front_as(const std::string& bytes) {
   return value;
 }
 
+Secret pass_for(const Secret& secret, const Secret& nonce) { return derive(secret, as_bytes(nonce)); }
+
 ssize_t send_with(int socket, std::string_view bytes, const std::vector<Fd>& descriptors) {
   iovec data{const_cast<char*>(bytes.data()), bytes.size()};
   msghdr header{.msg_iov = &data, .msg_iovlen = 1};
@@ -61,6 +68,13 @@ ssize_t send_with(int socket, std::string_view bytes, const std::vector<Fd>& des
   return sendmsg(socket, &header, MSG_NOSIGNAL);
 }
 
+std::vector<Fd> descriptors_in(const msghdr& header) {
+  const cmsghdr* rights = CMSG_FIRSTHDR(&header);
+  if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) return {};
+  const int* first = reinterpret_cast<const int*>(CMSG_DATA(rights));
+  return std::vector<Fd>(first, first + (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int));
+}
+
 }  // namespace
 
 Channel::Channel(Fd socket, Role role, const Secret& secret, Owner& owner)
@@ -68,15 +82,51 @@ Channel::Channel(Fd socket, Role role, const Secret& secret, Owner& owner)
       role_(role),
       secret_(secret),
       socket_(std::move(socket), WatchedSocket::Interest::read_write, [this] { on_ready(); }) {
+  greet();
+}
+
+Channel::Channel(std::function<Fd()> dial, const Secret& secret, Owner& owner)
+    : Channel(dial(), Role::dialer, secret, owner) {
+  dial_ = std::move(dial);
+}
+
+void Channel::accept_callers(int listener, std::list<Channel>& channels, const Secret& secret, Owner& owner) {
+  std::deque<Channel*> strangers;
+  for (Channel& channel : channels) {
+    if (channel.is_stranger()) strangers.push_back(&channel);
+  }
+  const auto drop_oldest = [&] {
+    strangers.front()->close();
+    strangers.pop_front();
+  };
+  for (size_t i = 0; i < kMostStrangers; ++i) {  // A flood must leave time for the other sockets.
+    Fd socket;
+    try {
+      socket = accept_from(listener);
+    } catch (const Error&) {
+      if (strangers.empty()) throw;
+      drop_oldest();
+      continue;
+    }
+    if (!socket) return;
+    Channel& channel = channels.emplace_back(std::move(socket), Role::acceptor, secret, owner);
+    channel.on_ready();  // A rank's pass is likely to be there already.
+    if (channel.is_stranger()) strangers.push_back(&channel);
+    if (strangers.size() > kMostStrangers) drop_oldest();
+  }
+}
+
+void Channel::greet() {
   int family = 0;
   socklen_t size = sizeof family;
   carries_descriptors_ =
       getsockopt(socket_.fd(), SOL_SOCKET, SO_DOMAIN, &family, &size) == 0 && family == AF_UNIX;
   outbox_.push_back({as_bytes(Greeting{.nonce = nonce_})});
+  if (role_ == Role::dialer) outbox_.back().bytes += as_bytes(pass_for(secret_, nonce_));
 }
 
 bool Channel::is_useless(Clock::time_point now) const {
-  return !is_open() || (role_ == Role::acceptor && !is_proven() && now - opened_ > kTimeToProve);
+  return !is_open() || (is_stranger() && now - opened_ > kTimeForAPass);
 }
 
 void Channel::send(Message message) {
@@ -117,6 +167,7 @@ void Channel::on_ready() noexcept {
   try {
     while (is_open() && read_some()) {
       while (is_open() && (stage_ == Stage::greeting ? parse_greeting()
+                           : stage_ == Stage::pass   ? parse_pass()
                            : stage_ == Stage::proof  ? parse_proof()
                                                      : parse_message())) {
       }
@@ -134,12 +185,15 @@ bool Channel::read_some() {
   msghdr header{
       .msg_iov = &data, .msg_iovlen = 1, .msg_control = &ancillary, .msg_controllen = sizeof ancillary};
   const ssize_t received = recvmsg(socket_.fd(), &header, MSG_CMSG_CLOEXEC);
-  if (received < 0) return errno != EAGAIN && lose(std::generic_category().message(errno));
-  if (received == 0) return lose("the connection was closed");
-  if (cmsghdr* rights = CMSG_FIRSTHDR(&header); rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
-    const int* first = reinterpret_cast<const int*>(CMSG_DATA(rights));
-    for (size_t i = 0; i < (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int); ++i)
-      descriptors_.emplace_back(first[i]);
+  if (received < 0 && errno == EAGAIN) return false;
+  if (received < 0 && errno == ENOTCONN) return lose("there is no route to it");  // See dial_tcp.
+  if (received < 0) return redial_or_lose(std::generic_category().message(errno));
+  if (received == 0) return redial_or_lose("the connection was closed");
+  std::vector<Fd> descriptors = descriptors_in(header);
+  if ((!descriptors.empty() || (header.msg_flags & MSG_CTRUNC) != 0) && stage_ >= Stage::proof) {
+    // One message may still lack its end when the next one's arrive.
+    if (descriptors_.size() > 1) return lose("it sent descriptors that belong to no message");
+    descriptors_.push_back(std::move(descriptors));
   }
   inbox_.append(buffer.data(), received);
   return true;
@@ -158,13 +212,26 @@ bool Channel::parse_greeting() {
   if (greeting->nonce == nonce_) return lose("nobody listens there");
   inbox_.erase(0, sizeof(Greeting));
   peers_nonce_ = greeting->nonce;
-  outbox_.push_back({as_bytes(proof_by(role_))});
-  flush();
+  flush();  // Whoever it is may want to know what answers here.
   if (greeting->magic != Greeting().magic) return reject("something other than Weft answers there");
   if (greeting->version != kWireVersion) {
     return reject(
         fmt::format("it speaks wire version {}, and this library {}", greeting->version, kWireVersion));
   }
+  stage_ = role_ == Role::acceptor ? Stage::pass : Stage::proof;
+  if (role_ == Role::dialer) outbox_.push_back({as_bytes(proof_by(role_))});
+  return true;
+}
+
+// A stranger gets no proof, from which it could guess at a weak secret in its own time.
+bool Channel::parse_pass() {
+  const auto pass = front_as<Secret>(inbox_);
+  if (!pass) return false;
+  inbox_.erase(0, sizeof(Secret));
+  const bool is_valid = same_secret(*pass, pass_for(secret_, peers_nonce_));
+  outbox_.push_back({as_bytes(is_valid ? proof_by(role_) : Secret())});
+  flush();
+  if (!is_valid) return reject(kOtherSecret);
   stage_ = Stage::proof;
   return true;
 }
@@ -174,7 +241,7 @@ bool Channel::parse_proof() {
   if (!proof) return false;
   inbox_.erase(0, sizeof(Secret));
   if (!same_secret(*proof, proof_by(role_ == Role::dialer ? Role::acceptor : Role::dialer))) {
-    return reject("it has another secret, from its unique id or WEFT_JOB_SECRET");
+    return reject(kOtherSecret);
   }
   stage_ = Stage::proven;
   for (Outgoing& held : held_until_proven_) outbox_.push_back(std::move(held));
@@ -191,14 +258,26 @@ bool Channel::parse_message() {
     return lose(fmt::format("it announced a message of {} bytes", frame->bytes));
   if (inbox_.size() - sizeof(Frame) < frame->bytes) return false;
   std::vector<Fd> descriptors;
-  for (; descriptors.size() < frame->descriptors && !descriptors_.empty(); descriptors_.pop_front()) {
-    descriptors.push_back(std::move(descriptors_.front()));
+  if (frame->descriptors > 0 && !descriptors_.empty()) {
+    descriptors = std::move(descriptors_.front());
+    descriptors_.pop_front();
   }
   Message message = Message::received(
       frame->kind, std::string_view(inbox_).substr(sizeof(Frame), frame->bytes), std::move(descriptors));
   inbox_.erase(0, sizeof(Frame) + frame->bytes);
   owner_.on_message(*this, message);
   return true;
+}
+
+// It greeted, so it was alive, and it had yet to see anything but the handshake.
+bool Channel::redial_or_lose(const std::string& reason) {
+  if (!dial_ || stage_ != Stage::proof || ++redials_ > kMostRedials) return lose(reason);
+  socket_.replace(dial_(), WatchedSocket::Interest::read_write);
+  stage_ = Stage::greeting;
+  inbox_.clear();
+  outbox_.clear();
+  greet();
+  return false;
 }
 
 bool Channel::lose(const std::string& reason) {

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <functional>
+#include <list>
 #include <string>
 
 #include "bootstrap/loop.h"
@@ -11,7 +12,7 @@
 namespace weft::bootstrap {
 
 // A control connection. Each end proves that it knows the secret; until then nothing else is sent or
-// believed.
+// believed. A dialer opens with a pass, so that the acceptor can tell a slow rank from a stranger.
 class Channel {
  public:
   enum class Role : char { dialer = 'd', acceptor = 'a' };
@@ -29,6 +30,12 @@ class Channel {
 
   Channel(Fd socket, Role role, const Secret& secret, Owner& owner);
 
+  // A dialer that calls again if it was so slow to show its pass that it was dropped as a stranger.
+  Channel(std::function<Fd()> dial, const Secret& secret, Owner& owner);
+
+  // Takes in some of those who wait at a listener. The oldest strangers make room for them.
+  static void accept_callers(int listener, std::list<Channel>& channels, const Secret& secret, Owner& owner);
+
   // Never blocks. A broken connection shows when it is read, after what the peer had sent.
   void send(Message message);
   void close() { socket_.close(); }
@@ -38,25 +45,29 @@ class Channel {
   bool is_foreign() const { return stage_ == Stage::foreign; }  // It answered, but not as one of this job.
   bool has_backlog() const { return !outbox_.empty(); }
 
-  // Closed, or accepted long ago and still unproven.
+  // Closed, or a stranger that has had its time.
   bool is_useless(Clock::time_point now) const;
 
   int rank = -1;  // At the other end, once the owner knows.
 
  private:
-  enum class Stage { greeting, proof, proven, foreign };
+  enum class Stage { greeting, pass, proof, proven, foreign };
   struct Outgoing {
     std::string bytes;
     std::vector<Fd> descriptors;
     size_t sent = 0;
   };
 
+  bool is_stranger() const { return role_ == Role::acceptor && is_open() && stage_ < Stage::proof; }
+  void greet();
   void on_ready() noexcept;
   void flush();
   bool read_some();
   bool parse_greeting();
+  bool parse_pass();
   bool parse_proof();
   bool parse_message();
+  bool redial_or_lose(const std::string& reason);
   bool lose(const std::string& reason);
   bool reject(const std::string& reason);
   Secret proof_by(Role role) const;
@@ -67,11 +78,13 @@ class Channel {
   Secret secret_;
   Secret nonce_ = random_secret();
   Secret peers_nonce_{};
+  std::function<Fd()> dial_;
+  int redials_ = 0;
 
   bool carries_descriptors_ = false;
   Clock::time_point opened_ = Clock::now();
   std::string inbox_;
-  std::deque<Fd> descriptors_;
+  std::deque<std::vector<Fd>> descriptors_;  // For each message that was sent with some, those that came.
   std::deque<Outgoing> outbox_;
   std::deque<Outgoing> held_until_proven_;
   WatchedSocket socket_;

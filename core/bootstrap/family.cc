@@ -49,7 +49,13 @@ std::shared_ptr<Birth> Family::divide(const Division& division, bool needs_sound
 
 void Family::place(Birth& birth, Message& answer) {
   birth.id = JobId::decode(answer.take<ncclUniqueId>());
-  birth.members = answer.take<std::vector<int32_t>>();
+  auto members = answer.take<std::vector<int32_t>>();
+  const std::set<int32_t> distinct(members.begin(), members.end());
+  if (!members.empty() && (distinct.size() != members.size() || !distinct.contains(rank_) ||
+                           *distinct.begin() < 0 || *distinct.rbegin() >= ranks_)) {
+    fail(ncclInternalError, "rank {} was placed among {}", rank_, list_ranks(members));
+  }
+  birth.members = std::move(members);
   if (!birth.members.empty() && birth.members.front() == rank_) {
     mesh_.watch(birth.members);
   } else {
@@ -126,10 +132,11 @@ void Family::on_message(int peer, Message& message) {
     return take_invitation();
   }
   const auto found = births_.find(message.take<uint64_t>());
-  if (found == births_.end() || found->second->placed) return;
+  if (found == births_.end() || found->second->placed || found->second->usher_ != peer) return;
   try {
-    if (kind == Kind::place_refused) throw take_error(message);
-    place(*found->second, message);
+    if (kind == Kind::place) return place(*found->second, message);
+    mesh_.take_lost(message);
+    throw take_error(message);
   } catch (const Error& error) {
     call_off(*found->second, error);
   }

@@ -128,6 +128,12 @@ void WatchedSocket::watch(Interest interest) {
   interest_ = interest;
 }
 
+void WatchedSocket::replace(Fd socket, Interest interest) {
+  watch(Interest::none);
+  socket_ = std::move(socket);
+  watch(interest);
+}
+
 void WatchedSocket::close() {
   watch(Interest::none);
   Loop::get().sockets.erase(id_);

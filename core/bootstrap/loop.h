@@ -60,6 +60,7 @@ class WatchedSocket {
   int fd() const { return socket_.get(); }
   bool is_open() const { return static_cast<bool>(socket_); }
   void watch(Interest interest);
+  void replace(Fd socket, Interest interest);
   void close();  // Safe inside the callback, which destruction is not.
 
  private:

@@ -111,11 +111,12 @@ void Mesh::complete_init() {
 }
 
 Channel& Mesh::dial(int peer) {
-  const Card& card = roster_[peer];
-  Fd socket = card.placement.host == roster_[rank_].placement.host ? dial_local(card.local_name) : Fd();
-  if (!socket) socket = dial_tcp(card.address);
-  Channel& channel =
-      channels_.emplace_back(std::move(socket), Channel::Role::dialer, secret_, static_cast<Owner&>(*this));
+  const auto connect = [this, peer] {
+    const Card& card = roster_[peer];
+    Fd socket = card.placement.host == roster_[rank_].placement.host ? dial_local(card.local_name) : Fd();
+    return socket ? std::move(socket) : dial_tcp(card.address);
+  };
+  Channel& channel = channels_.emplace_back(connect, secret_, static_cast<Owner&>(*this));
   channel.rank = peer;
   channel.send(Message(Kind::hello, rank_));
   peers_[peer].channel = &channel;
@@ -133,15 +134,11 @@ Channel& Mesh::reach(int peer) {
 
 void Mesh::accept() noexcept {
   try {
-    for (const WatchedSocket& listener : listeners_) {
-      while (Fd socket = accept_from(listener.fd())) {
-        channels_.emplace_back(std::move(socket), Channel::Role::acceptor, secret_,
-                               static_cast<Owner&>(*this));
-      }
-    }
+    for (const WatchedSocket& listener : listeners_)
+      Channel::accept_callers(listener.fd(), channels_, secret_, *this);
   } catch (const std::exception&) {
-    for (WatchedSocket& listener : listeners_) listener.close();
     fail_all(current_error());
+    for (WatchedSocket& listener : listeners_) listener.close();
   }
 }
 
@@ -204,7 +201,9 @@ void Mesh::on_message(Channel& channel, Message& message) {
   // The acceptor answers a hello, so a rank that has been heard knows who we are and will get our goodbye.
   if (message.kind() == Kind::hello) {
     const auto rank = message.take<int32_t>();
-    if (rank < 0 || rank >= static_cast<int>(roster_.size())) return channel.close();
+    if (rank < 0 || rank >= std::ssize(roster_) || rank == rank_ ||
+        (channel.rank >= 0 && rank != channel.rank))
+      fail(ncclInternalError, "a peer of rank {} calls itself rank {}", rank_, rank);
     if (channel.rank < 0) channel.send(Message(Kind::hello, rank_));
     channel.rank = rank;
     Peer& peer = peers_[rank];
@@ -220,11 +219,13 @@ void Mesh::on_message(Channel& channel, Message& message) {
     return;
   }
   if (message.kind() == Kind::goodbye && std::exchange(peers_[channel.rank].said_goodbye, true)) return;
+  if (message.kind() == Kind::goodbye) lost_.insert(channel.rank);
   if (failure_.raised()) return;
   if (message.kind() == Kind::failure) {
     const Error error = take_error(message);
     // What befell a rank after its init is no failure of ours, however slow we are.
     if (message.take<bool>()) complete_init();
+    take_lost(message);
     return spread(error, error);
   }
   try {
@@ -241,6 +242,7 @@ void Mesh::on_lost(Channel& channel, const std::string& reason) {
   // A goodbye may still be on its way over a second connection.
   const auto is_second = [&](const Channel& other) { return other.rank == channel.rank && other.is_open(); };
   if (std::any_of(channels_.begin(), channels_.end(), is_second)) return;
+  lost_.insert(channel.rank);
   const std::string who = describe(channel.rank);
   const Error error(ncclRemoteError, peer.said_goodbye ? fmt::format("{} has left the communicator", who)
                                      : peer.heard
@@ -252,6 +254,13 @@ void Mesh::on_lost(Channel& channel, const std::string& reason) {
     fail_all(error);
   }
   if (kin_ != nullptr) kin_->on_gone(channel.rank, error);
+}
+
+void Mesh::take_lost(Message& message) {
+  for (const int32_t rank : message.take<std::vector<int32_t>>()) {
+    if (rank < 0 || rank >= std::ssize(roster_)) fail(ncclInternalError, "a peer has lost a rank {}", rank);
+    lost_.insert(rank);
+  }
 }
 
 void Mesh::fail_all(const Error& error) noexcept {
@@ -272,6 +281,7 @@ void Mesh::spread(const Error& ours, const Error& theirs) {
   // The others first: once the failure is raised, this process may end at any moment.
   told_ = failure_message(theirs);
   told_->put(connected_);
+  told_->put(lost_);
   for (Channel& channel : channels_) {
     if (channel.rank >= 0) channel.send(told_->copy());
   }

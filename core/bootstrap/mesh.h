@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <set>
 #include <unordered_map>
 
 #include "base/failure.h"
@@ -57,6 +58,10 @@ class Mesh final : public LoopClient, Channel::Owner {
 
   // Raises the failure here and on every other rank.
   void fail_all(const Error& error) noexcept;
+
+  // The ranks known to have died, left or been cut off. News of them travels with failures and refusals.
+  const std::set<int>& lost() const { return lost_; }
+  void take_lost(Message& message);
 
   void set_kin(Kin* kin) { kin_ = kin; }
   const SocketAddress& first_meeting() const { return first_meeting_; }
@@ -116,6 +121,7 @@ class Mesh final : public LoopClient, Channel::Owner {
   bool left_ = false;
   std::optional<Message> told_;  // The failure as the other ranks are to hear it.
   std::function<Message(int peer)> notice_;
+  std::set<int> lost_;
   std::unordered_map<int, Peer> peers_;
   std::list<WatchedSocket> listeners_;
   std::list<Channel> channels_;

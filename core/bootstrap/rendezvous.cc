@@ -1,5 +1,7 @@
 #include "bootstrap/rendezvous.h"
 
+#include "base/open_files.h"
+
 namespace weft::bootstrap {
 namespace {
 
@@ -18,7 +20,10 @@ constexpr auto kPatienceWithAProblem = 30s;
 
 Rendezvous::Rendezvous(const JobId& id, Application application, Clock::time_point deadline)
     : id_(id), application_(std::move(application)), deadline_(deadline) {
-  if (application_.problem) deadline_ = std::min(deadline_, Clock::now() + kPatienceWithAProblem);
+  if (application_.problem) {
+    application_.problem = naming_file_limit(*application_.problem);
+    deadline_ = std::min(deadline_, Clock::now() + kPatienceWithAProblem);
+  }
   if (id_.rank0_starts_root && application_.rank == 0) {
     // If the address is taken by a second rank 0, its root will tell everybody so.
     Fd listener = listen_tcp(id_.root);
@@ -29,7 +34,8 @@ Rendezvous::Rendezvous(const JobId& id, Application application, Clock::time_poi
 }
 
 void Rendezvous::dial() {
-  channel_.emplace(dial_tcp(id_.root), Channel::Role::dialer, id_.secret, static_cast<Owner&>(*this));
+  channel_.emplace([this] { return dial_tcp(id_.root, id_.rank0_starts_root); }, id_.secret,
+                   static_cast<Owner&>(*this));
   next_dial_ = Clock::now() + kRedialPause;
   if (address_was_taken_) deadline_ = std::min(deadline_, Clock::now() + kRootsLastWord);
 }
@@ -49,6 +55,7 @@ std::optional<Rendezvous::Outcome> Rendezvous::poll(Clock::time_point now) {
 }
 
 void Rendezvous::report_plugins(const std::optional<Error>& problem) {
+  has_reported_ = !problem;
   Message report(Kind::ready, problem.has_value());
   if (problem) put_error(report, *problem);
   channel_->send(std::move(report));
@@ -60,10 +67,16 @@ void Rendezvous::on_proven(Channel& channel) {
 }
 
 void Rendezvous::on_message(Channel& channel, Message& message) {
-  is_over_ = message.kind() != Kind::roster || message.take<bool>();
-  if (is_over_) channel.close();
-  if (message.kind() == Kind::ready) return;
-  if (message.kind() != Kind::roster) throw take_error(message);
+  const Kind kind = message.kind();
+  const bool is_last = kind != Kind::roster || message.take<bool>();
+  if (is_last) channel.close();
+  if (kind == Kind::failure) throw take_error(message);
+  if (kind != (has_roster_ ? Kind::ready : Kind::roster) || application_.problem ||
+      (is_last && application_.starts_plugins && !has_reported_)) {
+    fail(ncclInternalError, "the rendezvous at {} sent a message out of turn", id_.root.text());
+  }
+  is_over_ = is_last;
+  if (std::exchange(has_roster_, true)) return;
   Outcome outcome{.secret = message.take<Secret>()};
   for (int rank = 0; rank < application_.ranks; ++rank) {
     outcome.roster.push_back(Card::decode(message.take<std::string>()));

@@ -42,6 +42,8 @@ class Rendezvous final : Channel::Owner {
   Clock::time_point next_dial_;
   std::string last_reason_ = "it does not answer";
   bool address_was_taken_ = false;
+  bool has_roster_ = false;
+  bool has_reported_ = false;
   bool is_over_ = false;
   std::optional<Outcome> outcome_;
   std::optional<Error> error_;

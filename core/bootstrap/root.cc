@@ -1,5 +1,9 @@
 #include "bootstrap/root.h"
 
+#include <sys/eventfd.h>
+
+#include <algorithm>
+
 #include "bootstrap/roster.h"
 
 namespace weft::bootstrap {
@@ -8,7 +12,14 @@ namespace {
 // A refusal waits this long for ranks on their way, which would otherwise find nobody to tell them.
 constexpr std::chrono::seconds kStragglerGrace{1};
 
+constexpr std::chrono::milliseconds kPauseWhenFull{10};
+
 }  // namespace
+
+Clock::time_point deadline_after(int64_t patience_milliseconds) {
+  constexpr int64_t kYear = 365LL * 24 * 60 * 60 * 1000;
+  return Clock::now() + std::chrono::milliseconds(std::clamp<int64_t>(patience_milliseconds, 0, kYear));
+}
 
 Message Application::encode() const {
   Message message(Kind::join, rank, ranks, patience_milliseconds, terms, card, starts_plugins,
@@ -21,14 +32,17 @@ Application Application::decode(Message& message) {
   Application application{message.take<int32_t>(),     message.take<int32_t>(),     message.take<int64_t>(),
                           message.take<std::string>(), message.take<std::string>(), message.take<bool>()};
   if (message.take<bool>()) application.problem = take_error(message);
-  if (application.rank < 0 || application.rank >= application.ranks) {
+  if (application.rank < 0 || application.rank >= application.ranks || application.ranks > kMostRanks) {
     fail(ncclInternalError, "rank {} of {} asked to join", application.rank, application.ranks);
   }
   return application;
 }
 
 Root::Root(Fd listener, const Secret& secret)
-    : secret_(secret), listener_(std::move(listener), WatchedSocket::Interest::read, [this] { accept(); }) {}
+    : secret_(secret), listener_(std::move(listener), WatchedSocket::Interest::read, [this] { accept(); }) {
+  spare_ = Fd(eventfd(0, EFD_CLOEXEC));
+  if (!spare_) fail_system("start a rendezvous");
+}
 
 Root* Root::find(const Secret& secret) {
   for (const auto& client : LoopClient::released()) {
@@ -50,13 +64,24 @@ void Root::dismiss(const Error& error) {
 
 void Root::accept() noexcept {
   try {
-    while (Fd socket = accept_from(listener_.fd())) {
-      channels_.emplace_back(std::move(socket), Channel::Role::acceptor, secret_, static_cast<Owner&>(*this));
+    try {
+      Channel::accept_callers(listener_.fd(), channels_, secret_, *this);
+    } catch (const Error& error) {
+      fail(error.code(), "the process that hosts the rendezvous {}", error.what());
     }
   } catch (const std::exception&) {
-    listener_.close();
     on_exception(current_error());
+    spare_ = Fd();
+    next_accept_ = Clock::now() + kPauseWhenFull;
+    listener_.watch(WatchedSocket::Interest::none);
   }
+}
+
+// The ranks do not all fit, so each hears why as it comes, and leaves its place to the next.
+void Root::make_room(Clock::time_point now) {
+  tell_all(failure_message(*refusal_));
+  channels_.remove_if([](const Channel& channel) { return channel.rank >= 0; });
+  if (now >= *next_accept_) listener_.watch(WatchedSocket::Interest::read);
 }
 
 void Root::on_message(Channel& channel, Message& message) {
@@ -67,8 +92,7 @@ void Root::on_message(Channel& channel, Message& message) {
   channel.rank = application.rank;
   ++arrivals_;
   expected_ = std::max(expected_, application.ranks);
-  deadline_ =
-      std::min(deadline_, Clock::now() + std::chrono::milliseconds(application.patience_milliseconds));
+  deadline_ = std::min(deadline_, deadline_after(application.patience_milliseconds));
   admit(std::move(application));
   never_coming_.erase(channel.rank);
   if (arrivals_ >= expected_) refusal_ ? conclude() : introduce();
@@ -99,8 +123,10 @@ void Root::hear_report(int rank, Message& report) {
 }
 
 void Root::on_lost(Channel& channel, const std::string& reason) {
-  if (channel.rank < 0) return;
-  refuse({ncclRemoteError, fmt::format("rank {} left before init was complete: {}", channel.rank, reason)});
+  const auto card = cards_.find(channel.rank);
+  if (card == cards_.end()) return;  // It has not applied, or has been refused.
+  refuse({ncclRemoteError, fmt::format("rank {} on {} left before init was complete: {}", channel.rank,
+                                       Card::decode(card->second).placement.host_name, reason)});
 }
 
 void Root::on_exception(const Error& error) noexcept { refuse(error); }
@@ -160,6 +186,7 @@ void Root::tick(Clock::time_point now) noexcept {
       if (!refusal_) refusal_ = name_the_missing();
       conclude();
     }
+    if (next_accept_ && !concluded_) make_room(now);
   } catch (const std::exception&) {  // The ranks find their connections closed.
     report(current_error());
   }

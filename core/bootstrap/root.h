@@ -9,13 +9,18 @@
 
 namespace weft::bootstrap {
 
+inline constexpr int32_t kMostRanks = 1 << 18;
+
+// When a peer's patience runs out, whatever number it gave.
+Clock::time_point deadline_after(int64_t patience_milliseconds);
+
 // A rank's request to join.
 struct Application {
   int32_t rank = 0;
   int32_t ranks = 0;
   int64_t patience_milliseconds = 0;
   std::string terms;             // Settings on which all ranks must agree.
-  std::string card;              // For the roster; the root does not read it.
+  std::string card;              // For the roster.
   bool starts_plugins = false;   // Once it has the roster. All ranks wait to hear how that went.
   std::optional<Error> problem;  // A rank that cannot take part still comes, so that the others hear why.
 
@@ -45,6 +50,7 @@ class Root final : public LoopClient, Channel::Owner {
   void on_exception(const Error& error) noexcept override;
 
   void accept() noexcept;
+  void make_room(Clock::time_point now);
   void admit(Application application);
   void hear_report(int rank, Message& report);
   void refuse(int rank, const Error& problem);
@@ -64,6 +70,8 @@ class Root final : public LoopClient, Channel::Owner {
   bool introduced_ = false;
   bool concluded_ = false;
   Clock::time_point deadline_ = Clock::time_point::max();
+  Fd spare_;                                      // Lets it say so when the process has no descriptor left.
+  std::optional<Clock::time_point> next_accept_;  // Set once that has happened.
   std::list<Channel> channels_;
   WatchedSocket listener_;
 };

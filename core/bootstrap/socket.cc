@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -66,11 +67,12 @@ Fd listen_tcp(const SocketAddress& address) {
   fail_system("listen at " + address.text(), reason);
 }
 
-Fd dial_tcp(const SocketAddress& address) {
+Fd dial_tcp(const SocketAddress& address, bool is_users) {
   Fd tcp = tcp_socket(address);
   if (connect(tcp.get(), address.get(), address.size()) == 0) return tcp;
   const int reason = errno;
   if (reason == EINPROGRESS || reason == ECONNREFUSED) return tcp;
+  if (!is_users && (reason == ENETUNREACH || reason == EHOSTUNREACH)) return tcp;
   fail_system("connect to " + address.text(), reason);
 }
 
@@ -84,8 +86,11 @@ Fd dial_local(uint64_t name) { return local_socket(name, connect); }
 Fd accept_from(int listener) {
   Fd accepted(accept4(listener, nullptr, nullptr, kFlags));
   // Any other error belongs to the one connection, which is gone.
-  if (!accepted && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)) {
-    fail_system("accept a connection");
+  const int reason = errno;
+  if (!accepted && (reason == EMFILE || reason == ENFILE || reason == ENOBUFS || reason == ENOMEM)) {
+    // The kernel looks for a free descriptor before it looks for a caller.
+    if (pollfd waiting{listener, POLLIN}; poll(&waiting, 1, 0) != 0)
+      fail_system("accept a connection", reason);
   }
   return accepted;
 }

@@ -17,8 +17,9 @@ SocketAddress own_address(const std::optional<SocketAddress>& near);
 // Empty if another socket listens there.
 Fd listen_tcp(const SocketAddress& address);
 
-// A failure to connect shows when the socket is first read.
-Fd dial_tcp(const SocketAddress& address);
+// A failure to connect shows when the socket is first read, and the lack of a route as ENOTCONN. That throws
+// instead for an address that the user gave, which is more likely wrong than cut off.
+Fd dial_tcp(const SocketAddress& address, bool is_users = false);
 
 // Unix sockets, which can carry descriptors. Their names are abstract, so they leave no file behind.
 // Both are empty where they fail: TCP serves instead.

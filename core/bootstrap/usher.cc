@@ -20,7 +20,12 @@ void Usher::on_request(int peer, Message& message) {
   const auto excluded = message.take<Excluded>();
   const auto wish = message.take<Wish>();
   const Entry entry{wish, JobId::decode(message.take<ncclUniqueId>()),
-                    Clock::now() + std::chrono::milliseconds(wish.patience_milliseconds)};
+                    deadline_after(wish.patience_milliseconds)};
+  const auto is_impossible = [&](int rank) { return rank < 0 || rank >= ranks_ || rank == peer; };
+  if (std::any_of(excluded.begin(), excluded.end(), is_impossible) ||
+      std::adjacent_find(excluded.begin(), excluded.end(), std::greater_equal()) != excluded.end()) {
+    fail(ncclInternalError, "{} wants to exclude {}", mesh_.describe(peer), list_ranks(excluded));
+  }
   Queues& queues = divisions_[excluded];
   const bool is_first = queues.empty();
   queues[peer].push_back(entry);
@@ -51,7 +56,7 @@ void Usher::seat(Queues& queues) {
 void Usher::refuse(Queues& queues, const Error& error) {
   for (const auto& [rank, queue] : std::exchange(queues, {})) {
     for (const Entry& entry : queue) {
-      Message refusal(Kind::place_refused, entry.wish.ticket);
+      Message refusal(Kind::place_refused, entry.wish.ticket, mesh_.lost());
       put_error(refusal, error);
       mesh_.answer(rank, std::move(refusal));
     }

@@ -125,15 +125,18 @@ void Links::on_message(int peer, Message& message) {
     return regions_.on_message(peer, message);
   }
   const LinkKey key{peer, take_lane(message)};
-  if (kind == Kind::link_wanted) {
-    begin(key);
-  } else if (kind == Kind::shm_offer) {
+  if (kind == Kind::link_wanted) return begin(key);
+  // Calls may be using it. Only a net link goes on to set up further channels.
+  const bool is_for_net = kind == Kind::net_handle || kind == Kind::net_connecting;
+  if (entry(key).link != nullptr && (!is_for_net || shm_links_.contains(key)))
+    fail(ncclInternalError, "{} wants to make a link that exists", describe(peer));
+  if (kind == Kind::shm_offer) {
     accept_memory(key, message);
   } else if (kind == Kind::shm_accept) {
     confirm_memory(key, message);
   } else if (kind == Kind::shm_confirm) {
     publish(key, shm_links_.at(key).get());
-  } else if (kind == Kind::net_handle || kind == Kind::net_connecting) {
+  } else if (is_for_net) {
     // A handle in answer to an offer or an acceptance of memory declines it.
     entry(key).begun = true;
     offered_.erase(key);

@@ -18,15 +18,18 @@ constexpr std::chrono::milliseconds kTimeToClose{500};
 struct NetRoute::Setup {
   bool step() noexcept {
     try {
-      return advance();
+      if (!problem) return advance();
     } catch (const std::exception&) {
-      const Error error = current_error();
-      with_route([&] {
-        const std::string peer = route->mesh_.describe(key.peer);
-        route->mesh_.fail_all({error.code(), fmt::format("cannot link to {}: {}", peer, error.what())});
-      });
-      return true;
+      problem = current_error();
+      verdict_due =
+          Clock::now() + (problem->code() == ncclRemoteError ? kTimeForAVerdict : Clock::duration());
     }
+    if (Clock::now() < verdict_due) return !with_route([] {});
+    with_route([&] {
+      const std::string peer = route->mesh_.describe(key.peer);
+      route->mesh_.fail_all({problem->code(), fmt::format("cannot link to {}: {}", peer, problem->what())});
+    });
+    return true;
   }
 
   bool advance() {
@@ -69,6 +72,8 @@ struct NetRoute::Setup {
   bool peer_is_connecting = false;
   bool listening = false;
   bool connecting = false;
+  std::optional<Error> problem;
+  Clock::time_point verdict_due;
 };
 
 NetRoute::NetRoute(NetOrReason net, bootstrap::Mesh& mesh, int rank, MakeLink make_link, Publish publish)

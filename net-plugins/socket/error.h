@@ -12,7 +12,7 @@ using sdk::Error;
 // "cannot <action>: <reason>", laid at the peer's door if the reason lies at the far end.
 inline Error socket_error(const std::string& action, int reason) {
   const bool remote = reason == ECONNREFUSED || reason == ECONNRESET || reason == EPIPE ||
-                      reason == ETIMEDOUT || reason == EHOSTUNREACH;
+                      reason == ETIMEDOUT || reason == EHOSTUNREACH || reason == ENETUNREACH;
   return {remote ? ncclRemoteError : ncclSystemError,
           "cannot " + action + ": " + std::generic_category().message(reason)};
 }

@@ -9,8 +9,10 @@ namespace {
 
 constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 
-// Bounds the descriptors that silent strangers can hold, and the work that a flood adds to one call.
+// Bounds the descriptors that strangers can hold, and the work that a flood adds to one call.
 constexpr size_t kMostCallers = 64;
+
+constexpr int kSecondsOfSilence = 60;
 
 [[noreturn]] void fail_at(const char* action, const SocketAddress& address, int reason = errno) {
   throw socket_error(action + (" " + address.text()), reason);
@@ -25,6 +27,9 @@ Socket open_socket(const SocketAddress& address) {
 }  // namespace
 
 Listener::Listener(const SocketAddress& local) : socket_(open_socket(local)) {
+  // The kernel keeps silent callers to itself. So a slow peer comes with its token, and no flood displaces
+  // it.
+  setsockopt(socket_.fd(), IPPROTO_TCP, TCP_DEFER_ACCEPT, &kSecondsOfSilence, sizeof kSecondsOfSilence);
   if (bind(socket_.fd(), local.get(), local.size()) != 0 || listen(socket_.fd(), SOMAXCONN) != 0) {
     fail_at("listen on", local);
   }
@@ -55,14 +60,16 @@ std::optional<Socket> Listener::poll() {
   return std::nullopt;
 }
 
-std::optional<Socket> Listener::next_caller() const {
+std::optional<Socket> Listener::next_caller() {
   sockaddr_storage storage{};
   auto* peer = reinterpret_cast<sockaddr*>(&storage);
   socklen_t size = sizeof storage;
   const int fd = accept4(socket_.fd(), peer, &size, kSocketFlags);
   if (fd >= 0) return Socket(fd, SocketAddress(*peer));
   if (means_try_again(errno) || errno == ECONNABORTED || errno == EPROTO) return std::nullopt;
-  fail_at("accept on", handle_.address);
+  if (errno != EMFILE || callers_.empty()) fail_at("accept on", handle_.address);
+  callers_.pop_front();
+  return next_caller();
 }
 
 Listener::Verdict Listener::hear(Caller& caller) const {

@@ -42,7 +42,7 @@ class Listener {
   };
   enum class Verdict { undecided, admitted, refused };
 
-  std::optional<Socket> next_caller() const;
+  std::optional<Socket> next_caller();
   Verdict hear(Caller& caller) const;
 
   Socket socket_;

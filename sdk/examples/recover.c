@@ -1,5 +1,5 @@
 /* A job that loses a rank, shrinks, takes a new process in and goes on. Run it with no arguments.
- * main plays the scheduler: it starts the processes, says which one has died, and starts another. */
+ * main plays the scheduler: it starts the processes, and another when one has died. */
 #include <nccl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -7,11 +7,12 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <weft.h>
 
 enum { RANKS = 4, DOOMED = 0 };
 
 /* Pipes stand in for the scheduler's key-value store. */
-static int first_id[2], lost_rank[2], grow_id[2];
+static int first_id[2], grow_id[2];
 
 static void require(int condition, const char* problem) {
   if (condition) return;
@@ -63,11 +64,10 @@ static void be_founder(int rank) {
   require(result == ncclRemoteError, ncclGetLastError(NULL));
   printf("rank %d was told: %s\n", rank, ncclGetLastError(NULL));
 
-  /* All survivors must exclude the same ranks, so they take the scheduler's word. */
-  int lost;
+  int lost[RANKS], lost_count;
   ncclComm_t smaller;
-  collect(lost_rank, &lost, sizeof lost);
-  check(ncclCommShrink(comm, &lost, 1, &smaller, NULL, NCCL_SHRINK_ABORT));
+  check(weftCommGetLostRanks(comm, lost, RANKS, &lost_count));
+  check(ncclCommShrink(comm, lost, lost_count, &smaller, NULL, NCCL_SHRINK_ABORT));
   check(ncclCommAbort(comm));
   check(step(smaller, RANKS - 1));
 
@@ -90,26 +90,21 @@ static void be_newcomer(int rank) {
   go_on(comm);
 }
 
-static pid_t start(void (*role)(int), int rank) {
+static void start(void (*role)(int), int rank) {
   const pid_t pid = fork();
   require(pid >= 0, "cannot start a process");
-  if (pid > 0) return pid;
+  if (pid > 0) return;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   role(rank);
   exit(EXIT_SUCCESS);
 }
 
 int main(void) {
-  require(pipe(first_id) == 0 && pipe(lost_rank) == 0 && pipe(grow_id) == 0, "cannot make a pipe");
-  pid_t pids[RANKS];
-  for (int rank = 0; rank < RANKS; ++rank) pids[rank] = start(be_founder, rank);
+  require(pipe(first_id) == 0 && pipe(grow_id) == 0, "cannot make a pipe");
+  for (int rank = 0; rank < RANKS; ++rank) start(be_founder, rank);
 
   int status;
-  const pid_t dead = wait(&status);
-  require(WIFSIGNALED(status), "a rank has failed");
-  for (int rank = 0; rank < RANKS; ++rank) {
-    if (pids[rank] == dead) post(lost_rank, &rank, sizeof rank, RANKS - 1);
-  }
+  require(wait(&status) > 0 && WIFSIGNALED(status), "a rank has failed");
   start(be_newcomer, RANKS - 1);
 
   while (wait(&status) > 0) require(status == 0, "a rank has failed");

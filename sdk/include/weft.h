@@ -13,6 +13,11 @@ extern "C" {
 /* Completes on no rank before every rank has reached it. */
 ncclResult_t weftBarrier(ncclComm_t comm, void* stream);
 
+/* The ranks that this one knows to have died, left or been cut off, in order: what ncclCommShrink must
+ * exclude. It writes the first `room` of them, and how many there are. A Shrink that fails for another rank
+ * adds that one. */
+ncclResult_t weftCommGetLostRanks(ncclComm_t comm, int* ranks, int room, int* count);
+
 /* A host stream runs the calls given to it in order, on a thread of its own. */
 typedef struct weftStream* weftStream_t;
 

@@ -173,6 +173,43 @@ TEST(Shrink, NamesADeadRankThatWasNotExcluded) {
   });
 }
 
+std::vector<int> lost_ranks(const Member& member) {
+  std::vector<int> lost(member.size);
+  int count = 0;
+  EXPECT_OK(weftCommGetLostRanks(member.comm, lost.data(), member.size, &count));
+  lost.resize(count);
+  return lost;
+}
+
+TEST(LostRanks, LeadAllSurvivorsToTheSameShrink) {
+  launch({.ranks = 8, .killed = {0, 3}}, [](Rank& me) {
+    me.comm = me.connect().comm;
+    EXPECT_EQ(lost_ranks(me), std::vector<int>());
+    me.meet();
+    if (me.rank == 3) me.die();
+    EXPECT_TRUE(eventually([&] { return state_of(me.comm) == ncclRemoteError; }));
+    EXPECT_EQ(lost_ranks(me), std::vector{3});  // Also on ranks 0 and 6, which are not its neighbours.
+    me.meet();
+    if (me.rank == 0) me.die();
+    if (me.rank == 4) return me.abort();
+
+    Member child{nullptr, me.rank - (me.rank < 3 ? 1 : 3), 5};
+    while (shrink(me.comm, lost_ranks(me), child) == ncclRemoteError) {
+    }
+    std::array<int, 4> first{-1, -1, -1, -1};
+    int count = 0;
+    EXPECT_OK(weftCommGetLostRanks(me.comm, first.data(), 1, &count));
+    EXPECT_EQ(first, (std::array{0, -1, -1, -1}));
+    EXPECT_OK(weftCommGetLostRanks(me.comm, nullptr, 0, &count));
+    EXPECT_EQ(count, 3);
+    EXPECT_ERROR(weftCommGetLostRanks(me.comm, nullptr, 1, &count), ncclInvalidArgument, "ranks");
+    EXPECT_ERROR(weftCommGetLostRanks(me.comm, first.data(), -1, &count), ncclInvalidArgument, "room", "-1");
+    EXPECT_ERROR(weftCommGetLostRanks(me.comm, first.data(), 1, nullptr), ncclInvalidArgument, "count");
+    use_and_destroy(child);
+    me.abort();
+  });
+}
+
 TEST(Shrink, WithAbortEndsTheWorkThatWaitsForAnExcludedRank) {
   run({.ranks = 3}, [](Rank& me) {
     if (me.rank != 1) {

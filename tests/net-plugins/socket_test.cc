@@ -14,6 +14,7 @@
 
 #include "../../net-plugins/socket/handshake.h"
 #include "base/scoped.h"
+#include "support/process.h"
 
 namespace weft::test {
 namespace {
@@ -357,6 +358,19 @@ TEST_F(SocketPlugin, StrangersNeitherGetInNorHoldUpThePeer) {
   Bytes message = noise(100);
   check(wait(send(message)));
   expect_message(message);
+}
+
+TEST_F(SocketPlugin, AFloodDoesNotDisplaceAPeerThatIsSlowWithItsToken) {
+  const tcp::Socket peer = dial();
+  std::deque<tcp::Socket> strangers;
+  for (int i = 0; i < 200; ++i) put(strangers.emplace_back(dial()), 'x');
+  for (int i = 0; i < 5; ++i) try_accept();
+  EXPECT_LE(open_sockets().size() - sockets_at_start.size() - strangers.size(), 2U + 64);
+  put(peer, opened_handle().token);
+  EXPECT_TRUE(eventually([&] {
+    try_accept();
+    return receiver != nullptr;
+  }));
 }
 
 TEST_F(SocketPlugin, FinalizeReleasesAnAbandonedConnect) {

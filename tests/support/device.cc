@@ -114,6 +114,13 @@ std::shared_ptr<std::byte> borrow_gpu_memory(int device, gpu::Memory kind, size_
           }};
 }
 
+void free_spare_gpu_memory() {
+  auto& spare = per_process<SpareMemory>();
+  const std::lock_guard lock(spare.mutex);
+  for (const auto& [key, block] : std::exchange(spare.blocks, {}))
+    expect_done(runtime().release(std::get<0>(key), std::get<1>(key), block));
+}
+
 size_t gpu_objects() {
   if (device_in_use() != Device::emulated) return 0;
   const emulator::Holdings held = emulator::control().holdings();

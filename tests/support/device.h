@@ -29,6 +29,7 @@ void set_device(int device);
 // Freeing waits for every kernel on the device, and one may be waiting for this thread's next call. So memory
 // is used again instead.
 std::shared_ptr<std::byte> borrow_gpu_memory(int device, gpu::Memory kind, size_t bytes);
+void free_spare_gpu_memory();  // Once no kernel runs.
 
 // What the emulator has handed out and not got back. Other devices do not tell.
 size_t gpu_objects();

@@ -84,6 +84,23 @@ inline constexpr IntegerParam kInitTimeout{
     "WEFT_INIT_TIMEOUT", 600, {1, 1'000'000}, "Seconds that init waits for the other ranks."};
 inline constexpr IntegerParam kTimeout{
     "WEFT_TIMEOUT", 0, {0, 1'000'000}, "Seconds without progress after which a call fails. 0 is never."};
+inline constexpr IntegerParam kWarnAfter{
+    "WEFT_WARN_AFTER",
+    60,
+    {0, 1'000'000},
+    "Seconds in one call after which a warning names the ranks that have not joined it. 0 is never."};
+inline constexpr IntegerParam kNetworkTimeout{
+    "WEFT_NETWORK_TIMEOUT",
+    30,
+    {2, 900},
+    "Seconds without an answer from a rank's machine after which the rank counts as dead. The machine of a "
+    "slow or stopped rank still answers."};
+enum class Checking : uint8_t { off, first, always };
+inline constexpr std::array kCheckingWords{"off", "first", "always"};
+inline constexpr ChoiceParam<Checking> kCheck{
+    "WEFT_CHECK", Checking::always, kCheckingWords,
+    "How often ranks compare their calls: never, on the first call of each shape, or always. The strictest "
+    "rank decides. A message of the wrong size is refused in any case."};
 
 // Plugins.
 inline constexpr Param kPluginPath{"WEFT_PLUGIN_PATH",

@@ -129,6 +129,15 @@ bool Channel::is_useless(Clock::time_point now) const {
   return !is_open() || (is_stranger() && now - opened_ > kTimeForAPass);
 }
 
+void Channel::check_network(Clock::time_point now) noexcept {
+  if (!is_open() || carries_descriptors_) return;
+  try {
+    if (const auto reason = why_cut_off(socket_.fd(), now - opened_)) lose(*reason);
+  } catch (const std::exception&) {
+    owner_.on_exception(current_error());
+  }
+}
+
 void Channel::send(Message message) {
   if (!is_open()) return;
   if (!carries_descriptors_) message.descriptors().clear();

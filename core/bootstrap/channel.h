@@ -48,6 +48,9 @@ class Channel {
   // Closed, or a stranger that has had its time.
   bool is_useless(Clock::time_point now) const;
 
+  // Loses the connection if the other machine no longer answers.
+  void check_network(Clock::time_point now) noexcept;
+
   int rank = -1;  // At the other end, once the owner knows.
 
  private:

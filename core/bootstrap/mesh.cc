@@ -9,6 +9,8 @@ namespace {
 // The lower of two neighbours dials. If it is this late the higher one dials too, in case it has died.
 constexpr std::chrono::milliseconds kDialBackAfter{500};
 
+constexpr std::chrono::milliseconds kNetworkCheckInterval{250};
+
 std::vector<int> neighbours_of(int rank, int ranks) {
   std::set<int> found;
   for (int distance = 1; distance < ranks; distance *= 2) {
@@ -56,6 +58,10 @@ std::string Mesh::describe(int rank) const {
 }
 
 void Mesh::tick(Clock::time_point now) noexcept {
+  if (now >= next_network_check_) {
+    next_network_check_ = now + kNetworkCheckInterval;
+    for (Channel& channel : channels_) channel.check_network(now);
+  }
   channels_.remove_if([&](const Channel& channel) { return channel.is_useless(now); });
   if (left_ || failure_.raised()) return;
   try {

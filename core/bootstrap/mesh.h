@@ -113,6 +113,7 @@ class Mesh final : public LoopClient, Channel::Owner {
   SocketAddress first_meeting_;
   Clock::time_point deadline_;
   Clock::time_point rendezvous_end_;
+  Clock::time_point next_network_check_;
   Roster roster_;
   Secret secret_{};
   std::vector<int> neighbours_;

@@ -9,7 +9,7 @@ namespace weft::bootstrap {
 std::string Card::encode() const {
   return Message(Kind::roster, placement.host_name, placement.host, placement.cpus,
                  placement.quota_millicores, placement.quota_group, placement.numa_node, shares_memory,
-                 largest_net_payload, address, local_name, gpu)
+                 largest_net_payload, address, local_name, gpu, process, pid, checking, communicator)
       .body();
 }
 
@@ -21,7 +21,11 @@ Card Card::decode(const std::string& bytes) {
           fields.take<uint64_t>(),
           fields.take<SocketAddress>(),
           fields.take<uint64_t>(),
-          fields.take<GpuCard>()};
+          fields.take<GpuCard>(),
+          fields.take<uint64_t>(),
+          fields.take<int32_t>(),
+          fields.take<uint8_t>(),
+          fields.take<std::string>()};
 }
 
 std::string list_ranks(const std::vector<int>& ranks) {

@@ -28,6 +28,10 @@ struct Card {
   SocketAddress address;
   uint64_t local_name = 0;  // Of its Unix socket.
   GpuCard gpu;
+  uint64_t process = 0;  // The same in all its communicators, and unique across machines.
+  int32_t pid = 0;
+  uint8_t checking = 0;      // A params::Checking.
+  std::string communicator;  // Its name, if the rank gave one.
 
   std::string encode() const;
   static Card decode(const std::string& bytes);

@@ -6,6 +6,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <atomic>
+
 #include "base/error.h"
 #include "base/params.h"
 
@@ -18,19 +20,22 @@ void set_option(const Fd& socket, int level, int name, int value) {
   setsockopt(socket.get(), level, name, &value, sizeof value);
 }
 
+constinit std::atomic<int> network_timeout_seconds = 30;
+
 // The kernel answers keep-alives for a process that is slow or stopped, so only a lost machine runs them out.
-// Accepted sockets inherit the options.
+// TCP_USER_TIMEOUT would also end the connection to a stopped one whose socket has filled up, so why_cut_off
+// judges instead. Accepted sockets inherit the options.
 Fd tcp_socket(const SocketAddress& address) {
-  constexpr int kProbeSeconds = 5;
-  constexpr int kGiveUpMilliseconds = 30'000;
+  constexpr int kProbes = 6;
+  const int probe_seconds = std::max(network_timeout_seconds / kProbes, 1);
   Fd tcp(socket(address.family(), SOCK_STREAM | kFlags, 0));
   if (!tcp) fail_system("open a socket");
   set_option(tcp, SOL_SOCKET, SO_REUSEADDR, 1);
   set_option(tcp, IPPROTO_TCP, TCP_NODELAY, 1);
   set_option(tcp, SOL_SOCKET, SO_KEEPALIVE, 1);
-  set_option(tcp, IPPROTO_TCP, TCP_KEEPIDLE, kProbeSeconds);
-  set_option(tcp, IPPROTO_TCP, TCP_KEEPINTVL, kProbeSeconds);
-  set_option(tcp, IPPROTO_TCP, TCP_USER_TIMEOUT, kGiveUpMilliseconds);
+  set_option(tcp, IPPROTO_TCP, TCP_KEEPIDLE, probe_seconds);
+  set_option(tcp, IPPROTO_TCP, TCP_KEEPINTVL, probe_seconds);
+  set_option(tcp, IPPROTO_TCP, TCP_KEEPCNT, network_timeout_seconds / probe_seconds + 1);
   return tcp;
 }
 
@@ -45,6 +50,19 @@ Fd local_socket(uint64_t name, decltype(connect)* attach) {
 }
 
 }  // namespace
+
+void read_network_timeout() { network_timeout_seconds = static_cast<int>(params::kNetworkTimeout.get()); }
+
+std::optional<std::string> why_cut_off(int socket, std::chrono::nanoseconds age) {
+  const std::chrono::seconds limit(network_timeout_seconds);
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  if (age < limit || getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return std::nullopt;
+  // Probes of a full socket grow minutes apart, so silence alone proves nothing, nor does one on its way.
+  const bool was_asked = info.tcpi_retransmits > 0 || info.tcpi_probes > 1;
+  if (!was_asked || std::chrono::milliseconds(info.tcpi_last_ack_recv) < limit) return std::nullopt;
+  return fmt::format("its machine has not answered for {} s (WEFT_NETWORK_TIMEOUT)", limit.count());
+}
 
 SocketAddress own_address(const std::optional<SocketAddress>& near) {
   try {

@@ -1,8 +1,10 @@
 // Non-blocking sockets for the control plane.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <weft/detail/sockets.hpp>
 
 #include "base/memory.h"
@@ -10,6 +12,12 @@
 namespace weft::bootstrap {
 
 using detail::SocketAddress;
+
+// Takes WEFT_NETWORK_TIMEOUT for the whole process. It may ask a plugin, so it is not for the control thread.
+void read_network_timeout();
+
+// Nothing unless the other machine has left probes or data unanswered for that long.
+std::optional<std::string> why_cut_off(int socket, std::chrono::nanoseconds age);
 
 // The address, with port 0, of the interface that the settings select.
 SocketAddress own_address(const std::optional<SocketAddress>& near);

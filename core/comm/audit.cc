@@ -1,5 +1,7 @@
 #include "comm/audit.h"
 
+#include "base/log.h"
+
 namespace weft::comm {
 namespace {
 
@@ -16,13 +18,12 @@ const char* spelled(Farewell how) {
 
 }  // namespace
 
-Audit::Calls Audit::latest_calls(uint64_t most) const {
-  const uint64_t begun = ledger_.history().recorded();
-  Calls calls;
-  for (uint64_t sequence = begun - std::min(begun, most); sequence < begun; ++sequence) {
-    if (const auto call = ledger_.history().find(sequence)) calls.push_back(*call);
+void compare_names(const bootstrap::Roster& roster) {
+  for (size_t rank = 1; rank < roster.size(); ++rank) {
+    if (roster[rank].communicator == roster[0].communicator) continue;
+    return log::warn("ranks disagree on commName: rank 0 gave {:?} and rank {} gave {:?}. Init goes on",
+                     roster[0].communicator, rank, roster[rank].communicator);
   }
-  return calls;
 }
 
 // With all the calls that are remembered: the peer may be stuck in an earlier one, and this rank will not be
@@ -30,7 +31,7 @@ Audit::Calls Audit::latest_calls(uint64_t most) const {
 Message Audit::goodbye(Kind kind, int peer, Farewell how) const {
   Message message(kind, how, ledger_.collectives().completed.load(), ledger_.sends_to(peer).completed.load(),
                   ledger_.receives_from(peer).completed.load());
-  message.put(latest_calls(host::CallHistory::kLength));
+  message.put(ledger_.history().since(0));
   return message;
 }
 
@@ -39,7 +40,12 @@ void Audit::on_message(int peer, Message& message) {
     departures_[peer] = {message.take<Farewell>(), message.take<uint64_t>(), message.take<uint64_t>(),
                          message.take<uint64_t>()};
   }
-  awaiting_comparison_[peer] = message.take<Calls>();
+  // The oldest stay, since this rank may be stuck in one of them.
+  Calls& calls = awaiting_comparison_[peer];
+  calls.resize(std::min(calls.size(), host::CallHistory::kLength));
+  for (const auto& call : message.take<Calls>()) {
+    if (calls.empty() || call.sequence > calls.back().sequence) calls.push_back(call);
+  }
 }
 
 void Audit::tick(Clock::time_point now) {
@@ -51,7 +57,8 @@ void Audit::tick(Clock::time_point now) {
   }
   for (const auto& [peer, departure] : departures_) check_needs(peer, departure);
   if (begun == reported_ || now < next_report_) return;
-  if (mesh_.tell_neighbours(Message(Kind::latest_call, latest_calls(1)))) reported_ = begun;
+  if (mesh_.tell_neighbours(Message(Kind::latest_call, ledger_.history().since(reported_))))
+    reported_ = begun;
   next_report_ = now + kReportInterval;
 }
 
@@ -59,7 +66,7 @@ void Audit::compare(int peer, const host::CallHistory::Entry& theirs) const {
   const auto ours = ledger_.history().find(theirs.sequence);
   if (!ours || ours->digest == theirs.digest) return;
   const host::Ledger::Options& options = ledger_.options();
-  host::expect_same_call(options.communicator, {options.rank, ours->call}, {peer, theirs.call});
+  ledger_.check().expect_same(ours->call, peer, theirs.call);
   fail(ncclInvalidUsage, "rank {} and rank {} of communicator {} disagree on a collective before call {}, {}",
        options.rank, peer, options.communicator, theirs.sequence, host::describe(theirs.call));
 }

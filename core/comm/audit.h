@@ -16,6 +16,9 @@ enum class Farewell : uint8_t {
   interrupted,  // Aborted with a kernel under way, whose channels may each have got to another call.
 };
 
+// Warns if the ranks gave the communicator different names.
+void compare_names(const bootstrap::Roster& roster);
+
 // Watches from the control thread for calls that can never complete: those that differ from a neighbour's,
 // and those that need a rank which has left. The data path pays nothing for it. Requires the control lock.
 class Audit {
@@ -38,7 +41,6 @@ class Audit {
 
   using Calls = std::vector<host::CallHistory::Entry>;
 
-  Calls latest_calls(uint64_t most) const;
   void compare(int peer, const host::CallHistory::Entry& theirs) const;
   void check_needs(int peer, const Departure& departure) const;
 

@@ -65,7 +65,10 @@ void Communicator::apply(const bootstrap::JobId& id, bootstrap::Application appl
 bootstrap::Card Communicator::card() const {
   const bool can_be_rung = static_cast<bool>(Doorbell::of_this_process().shareable());
   bootstrap::Card card{.placement = this_placement(),
-                       .shares_memory = can_be_rung && !params::kShmDisable.get()};
+                       .shares_memory = can_be_rung && !params::kShmDisable.get(),
+                       .checking = static_cast<uint8_t>(params::kCheck.get()),
+                       .communicator = config_.name.value_or("")};
+  bootstrap::read_network_timeout();
   if (seat_) card.gpu = seat_->card;
   if (const auto* net = std::get_if<std::unique_ptr<plugin::Net>>(&net_))
     card.largest_net_payload = link::NetLink::largest_payload(**net);
@@ -134,6 +137,7 @@ void Communicator::on_roster() {
     engine_.emplace(*links_, failure_, std::move(options));
   }
   audit_.emplace(*mesh_, ledger());
+  if (rank_ == 0) compare_names(mesh_->roster());
   receipts_.emplace(*mesh_, ledger());
   if (has_plugins_to_start())
     plugin_starter_ = start_thread("weft-init", [this] { start_plugins_and_report(); });
@@ -191,10 +195,7 @@ void Communicator::on_message(int peer, bootstrap::Message& message) {
 }
 
 void Communicator::on_tick(Clock::time_point now) {
-  if (gpu_) {
-    gpu_->check_kernels();
-    gpu_->update_ledger();
-  }
+  if (gpu_) gpu_->watch_kernels(now);
   audit_->tick(now);
   // A call counts as completed on a GPU while some of its channels may still be receiving.
   if (receipts_->owes_any() && (!gpu_ || gpu_->launches_have_ended())) receipts_->tick();

@@ -34,6 +34,7 @@ Tuning::Tuning(int ranks, const gpu::Device* device)
       buffer_bytes_(params::kBufferSize.given()),
       spin_microseconds_(params::kSpinMicroseconds.given()),
       timeout_seconds_(params::kTimeout.get()),
+      warn_after_seconds_(params::kWarnAfter.get()),
       deterministic_(params::kDeterministic.get()),
       reads_in_place_(!params::kP2pDisable.get()),
       caches_(ranks > 1 && device == nullptr ? these_caches() : Caches()) {
@@ -67,11 +68,13 @@ host::Ledger::Options Tuning::engine_options(const bootstrap::Roster& roster, in
   int most_on_a_machine = 0;
   bool all_share_memory = true;
   uint64_t largest_net_payload = UINT64_MAX;
+  auto checking = params::Checking::off;
   for (const bootstrap::Card& card : roster) {
     placements.push_back(card.placement);
     most_on_a_machine = std::max(most_on_a_machine, ++ranks_on[card.placement.host]);
     all_share_memory &= card.shares_memory;
     largest_net_payload = std::min(largest_net_payload, card.largest_net_payload);
+    checking = std::clamp(static_cast<params::Checking>(card.checking), checking, params::Checking::always);
   }
   const std::vector<bool> crowded = crowded_ranks(placements);
 
@@ -96,6 +99,8 @@ host::Ledger::Options Tuning::engine_options(const bootstrap::Roster& roster, in
   options.spin = std::chrono::microseconds(
       spin_microseconds_.value_or(crowded[rank] ? 0 : params::kSpinMicroseconds.fallback()));
   options.timeout = std::chrono::seconds(timeout_seconds_);
+  options.warn_after = std::chrono::seconds(warn_after_seconds_);
+  options.checking = checking;
   options.streaming_bytes = streaming_bytes(caches_, ranks_on[roster[rank].placement.host]);
   return options;
 }

@@ -32,6 +32,7 @@ class Tuning {
   std::optional<int64_t> buffer_bytes_;
   std::optional<int64_t> spin_microseconds_;
   int64_t timeout_seconds_;
+  int64_t warn_after_seconds_;
   bool deterministic_;
   bool reads_in_place_;
   schedule::Steering steering_;

@@ -55,8 +55,7 @@ void Batch::issue() {
   for (Entry& entry : entries_) {
     if (*entry.trace) (*entry.trace)->queue(*entry.call, entry.plan);
     if (schedule::is_point_to_point(entry.call->collective)) continue;
-    link::CallId& id = entry.plan.task.id;
-    id.sequence = entry.engine->announce(id, entry.to.capture != 0);
+    entry.engine->announce(entry.plan.task, entry.to.capture != 0);
     entry.forgone_before = entry.engine->forgone_.exchange(0);
   }
 }
@@ -71,10 +70,13 @@ bool Batch::has_links(const Entry& entry, Clock::duration waited) noexcept {
     if (const auto timeout = engine.options().timeout; timeout.count() == 0 || waited <= timeout)
       return false;
     engine.throw_timeout(*missing, entry.plan.task.id, entry.call->collective == Collective::recv);
+  } catch (const link::Symptom& symptom) {
+    host::await_verdict(engine.failure_);
+    engine.errands_->fail_all(symptom);
   } catch (const std::exception&) {
     engine.errands_->fail_all(current_error());
-    return true;
   }
+  return true;
 }
 
 // It asks for all the links, so that they are made side by side.
@@ -87,9 +89,14 @@ bool Batch::is_linked() noexcept {
 void Batch::await_links() {
   if (is_linked()) return;
   const Clock::time_point began = Clock::now();
-  for (const Entry& entry : entries_) ++entry.engine->held_up(entry.plan.shape);
+  for (auto entry = entries_.rbegin(); entry != entries_.rend(); ++entry) {
+    Engine::HeldUp& held_up = entry->engine->held_up(entry->plan.shape);
+    held_up.arguments = entry->plan.task.id.arguments;
+    held_up.bytes = entry->plan.task.id.bytes;
+    ++held_up.calls;
+  }
   for (const Entry& entry : entries_) sleep_until([&] { return has_links(entry, Clock::now() - began); });
-  for (const Entry& entry : entries_) --entry.engine->held_up(entry.plan.shape);
+  for (const Entry& entry : entries_) --entry.engine->held_up(entry.plan.shape).calls;
 }
 
 void Batch::launch() {
@@ -192,7 +199,7 @@ Work Batch::work_for(Entry& entry, std::vector<Owned>& held) {
             .input = is_barrier ? memory.barrier_bytes() : call.input,
             .output = is_barrier ? memory.barrier_bytes() + 1 : call.output,
             .arguments = task.id.arguments,
-            .significant = host::significant_bits(task.id),
+            .significant = host::significant_bits(task.id, task.compared),
             .bytes = task.id.bytes,
             .scale = static_cast<uint64_t>(call.op == host::Operator::premultiplied_sum ? call.scale
                                                                                         : task.raw_scale),

@@ -21,14 +21,6 @@ int strand_of(Collective collective, int peer) {
   return collective == Collective::send ? 1 + 2 * peer : collective == Collective::recv ? 2 + 2 * peer : 0;
 }
 
-// The kernels' counts wrap around.
-void follow(host::Queue& queue, Progress& progress, uint32_t held_up) {
-  const uint64_t known = queue.completed;
-  const auto in_full = [&](uint32_t count) { return known + static_cast<int32_t>(count - known); };
-  queue.completed = in_full(observe(progress.completed));
-  queue.issued = in_full(observe(progress.begun)) + held_up;
-}
-
 bool is_under_way(Progress& progress) { return observe(progress.completed) != observe(progress.begun); }
 
 // Neither kernels nor plugins ring the doorbell.
@@ -99,14 +91,17 @@ host::Plan Engine::plan(const host::Call& call) {
 
 // A long run of them must not push its first out of the history, since a peer may be waiting there.
 void Engine::forgo(const host::Call& call) {
-  if (++forgone_ <= kMostForgone) announce(host::identify_forgone(call), false);
+  if (++forgone_ > kMostForgone) return;
+  const std::lock_guard lock(backlog_mutex_);
+  backlog_.emplace_back(host::identify_forgone(call), true);
 }
 
-uint64_t Engine::announce(const link::CallId& collective, bool captured) {
+void Engine::announce(host::Task& collective, bool captured) {
   const std::lock_guard lock(backlog_mutex_);
-  backlog_.push_back(collective);
+  collective.id.sequence = history_.recorded() + backlog_.size();
+  collective.compared = check_.is_due(collective.id);
+  backlog_.emplace_back(collective.id, collective.compared);
   if (captured) ++captured_;
-  return history_.recorded() + backlog_.size() - 1;
 }
 
 bool Engine::is_ready(link::LinkKey key) {
@@ -146,7 +141,7 @@ std::optional<int> Engine::missing_link(const schedule::Shape& shape) {
   return missing;
 }
 
-std::atomic<uint32_t>& Engine::held_up(const schedule::Shape& shape) {
+Engine::HeldUp& Engine::held_up(const schedule::Shape& shape) {
   return held_up_[strand_of(shape.collective, shape.root)];
 }
 
@@ -162,10 +157,24 @@ void Engine::on_message(int peer, bootstrap::Message& message) {
   }
 }
 
+// The kernels' counts wrap around.
+void Engine::follow(host::Queue& queue, Progress& progress, const HeldUp& held_up) {
+  const uint64_t known = queue.completed;
+  const auto in_full = [&](uint32_t count) { return known + static_cast<int32_t>(count - known); };
+  queue.completed = in_full(observe(progress.completed));
+  queue.begun = in_full(observe(progress.begun));
+  queue.issued = queue.begun + held_up.calls;
+  if (queue.begun > queue.completed) {
+    CallId& awaited = progress.awaited;
+    queue.show({observe(awaited.sequence), observe(awaited.arguments), observe(awaited.bytes)});
+  } else if (queue.issued > queue.begun) {
+    queue.show({static_cast<uint32_t>(queue.completed), held_up.arguments, held_up.bytes});
+  }
+}
+
 void Engine::update_ledger() {
   Status& status = memory_->status();
-  const uint32_t held_up = held_up_[0];
-  follow(collectives_, status.collectives, held_up);
+  follow(collectives_, status.collectives, held_up_[0]);
   for (int peer = 0; peer < options_.ranks; ++peer) {
     follow(pairs_[peer].sends, status.sends[peer], held_up_[strand_of(Collective::send, peer)]);
     follow(pairs_[peer].receives, status.receives[peer], held_up_[strand_of(Collective::recv, peer)]);
@@ -173,37 +182,53 @@ void Engine::update_ledger() {
   // The history is short, and must still hold the call in which a kernel is stuck. So it waits for the
   // kernels.
   const std::lock_guard lock(backlog_mutex_);
-  const uint64_t due = collectives_.issued - held_up + captured_ + forgone_;
+  const uint64_t due = collectives_.begun + captured_ + forgone_;
   for (; !backlog_.empty() && history_.recorded() < due; backlog_.pop_front())
-    history_.record(history_.recorded(), backlog_.front());
+    history_.record(history_.recorded(), backlog_.front().first, backlog_.front().second);
 }
 
 void Engine::throw_timeout(int peer, const link::CallId& call, bool receiving) const {
   const bool is_transfer =
       std::bit_cast<host::Arguments>(call.arguments).collective == static_cast<uint32_t>(Collective::send);
-  fail_for_timeout(
-      mesh_.describe(peer), call.sequence,
-      is_transfer ? name(receiving ? Collective::recv : Collective::send) : host::describe(call));
+  fail_for_timeout(is_transfer ? link::Lane::point_to_point : link::Lane::collective, mesh_.describe(peer),
+                   receiving ? host::as_receive(call) : call);
 }
 
 void Engine::check_kernels() const {
   Status& status = memory_->status();
+  if (Quirk& quirk = status.quirk; observe(quirk.found) != 0) {
+    check_.expect_same(std::bit_cast<link::CallId>(quirk.ours), quirk.peer,
+                       std::bit_cast<link::CallId>(quirk.theirs), false);
+  }
   const Fault fault = observe(status.fault);
   if (fault == Fault::none || fault == Fault::aborted) return;  // Whoever aborted them has said why.
   const int peer = status.peer;
   const auto ours = std::bit_cast<link::CallId>(status.ours);
   if (fault == Fault::timeout) throw_timeout(peer, ours, is_under_way(status.receives[peer]));
   if (fault == Fault::abandoned)
-    fail(ncclRemoteError, "{} gave up the call while its buffer was read", mesh_.describe(peer));
-  host::expect_same_call(options_.communicator, {options_.rank, ours},
-                         {peer, std::bit_cast<link::CallId>(status.theirs)});
+    throw link::Symptom(ncclRemoteError,
+                        mesh_.describe(peer) + " gave up the call while its buffer was read");
+  check_.expect_same(ours, peer, std::bit_cast<link::CallId>(status.theirs));
   fail(ncclInvalidUsage, "rank {} and rank {} of communicator {} disagree on how call {}, {}, is cut up",
        options_.rank, peer, options_.communicator, ours.sequence, host::describe(ours));
+}
+
+void Engine::watch_kernels(Clock::time_point now) {
+  update_ledger();
+  try {
+    check_kernels();
+  } catch (const link::Symptom&) {
+    if (!symptom_seen_) symptom_seen_ = now;
+    if (now - *symptom_seen_ > host::kTimeToExplain) throw;
+  }
 }
 
 void Engine::notice_fault() noexcept {
   try {
     if (!failure_.raised()) check_kernels();
+  } catch (const link::Symptom& symptom) {
+    host::await_verdict(failure_);
+    errands_->fail_all(symptom);
   } catch (const std::exception&) {
     errands_->fail_all(current_error());
   }

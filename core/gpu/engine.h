@@ -35,7 +35,7 @@ class Engine : public host::Ledger {
   // These require the control lock.
   void on_message(int peer, bootstrap::Message& message);
   void update_ledger();
-  void check_kernels() const;  // Throws their fault.
+  void watch_kernels(Clock::time_point now);  // Updates the ledger too, and throws their fault.
   const std::set<int>& third_party_peers() const { return net_links_->third_party_peers(); }
 
   // Fails the communicator if a kernel has.
@@ -64,16 +64,24 @@ class Engine : public host::Ledger {
     ~AwaitReleases() { await_releases(); }
   };
 
-  // Returns its sequence number, but for the replays of graphs.
-  uint64_t announce(const link::CallId& collective, bool captured);
+  // Calls that wait for a link count as issued, so that a peer which has left is missed.
+  struct HeldUp {
+    std::atomic<uint32_t> calls;
+    std::atomic<uint32_t> arguments;  // Of the first.
+    std::atomic<uint64_t> bytes;
+  };
+
+  // Gives a collective its sequence number, but for the replays of graphs, and says whether it is compared.
+  void announce(host::Task& collective, bool captured);
 
   // Begins to make the links that the call needs. Returns a peer whose link is not ready, if any.
   std::optional<int> missing_link(const schedule::Shape& shape);
   bool is_ready(link::LinkKey key);
 
-  // Calls that wait for a link count as issued, so that a peer which has left is missed.
-  std::atomic<uint32_t>& held_up(const schedule::Shape& shape);
+  HeldUp& held_up(const schedule::Shape& shape);
+  static void follow(host::Queue& queue, Progress& progress, const HeldUp& held_up);
 
+  void check_kernels() const;
   bool progress();
   bool is_in_a_call() const;
   [[noreturn]] void throw_timeout(int peer, const link::CallId& call, bool receiving) const;
@@ -84,9 +92,11 @@ class Engine : public host::Ledger {
   Failure& failure_;
   std::atomic<uint32_t> forgone_ = 0;  // Collectives whose sequence numbers the kernels have yet to take.
   std::mutex backlog_mutex_;
-  std::deque<link::CallId> backlog_;  // Collectives that are not yet in the history.
+  // Collectives that are not yet in the history, and whether they are compared.
+  std::deque<std::pair<link::CallId, bool>> backlog_;
   uint64_t captured_ = 0;
-  std::vector<std::atomic<uint32_t>> held_up_;
+  std::vector<HeldUp> held_up_;
+  std::optional<Clock::time_point> symptom_seen_;
   std::vector<std::atomic<bool>> linked_;  // For each collective, algorithm and root.
 
   // Released from the bottom up.

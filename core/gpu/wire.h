@@ -107,6 +107,15 @@ enum class Fault : uint32_t {
 // The calls of one strand that channel 0 has begun and completed. They wrap around.
 struct Progress {
   uint32_t begun, completed;
+  CallId awaited;  // The last in which it had to wait for a while.
+};
+
+// A message whose call differed from ours in bits that are not significant.
+struct Quirk {
+  uint32_t found;  // It releases the rest.
+  int32_t peer;
+  CallId ours;
+  CallId theirs;
 };
 
 // In Memory::pinned. After a fault, all of the rank's work ends where it is, also in later launches.
@@ -116,6 +125,7 @@ struct Status {
   int32_t peer;
   CallId ours;
   CallId theirs;  // For a mismatch.
+  Quirk quirk;    // The first one.
   alignas(128) Progress collectives;
   Progress sends[kMostRanks];  // By peer. A Send to the rank itself counts only here.
   Progress receives[kMostRanks];
@@ -135,6 +145,7 @@ struct Rank {
 
   // Only kernels use these.
   uint32_t failed;
+  uint32_t found_quirk;
   uint32_t collectives[kMostChannels];  // That each channel has had a part in. Channel 0 has one in all.
 };
 

@@ -1,8 +1,10 @@
 #include "host/call_check.h"
 
+#include <fmt/format.h>
+
 #include <bit>
 
-#include "base/error.h"
+#include "base/log.h"
 #include "schedule/steering.h"
 
 namespace weft::host {
@@ -22,7 +24,16 @@ bool has_volume(const link::CallId& call) {
 }
 uint64_t bytes_of(const link::CallId& call) { return has_volume(call) ? volume_of(call).bytes : call.bytes; }
 
-uint32_t significant_arguments(const link::CallId& call) { return call.arguments & significant_bits(call); }
+bool has_root(Collective collective) {
+  using enum Collective;
+  return collective == broadcast || collective == reduce || collective == gather || collective == scatter;
+}
+
+uint64_t mix(uint64_t digest, const link::CallId& call) {
+  constexpr uint64_t kOddMixer = 0x9e37'79b9'7f4a'7c15;
+  digest = (std::rotl(digest, 29) ^ (call.arguments & significant_bits(call))) * kOddMixer;
+  return (std::rotl(digest, 29) ^ call.bytes) * kOddMixer;
+}
 
 template <typename Table>
 auto look_up(const Table& table, size_t index) {
@@ -33,7 +44,6 @@ auto look_up(const Table& table, size_t index) {
 const char* differing_field(const link::CallId& ours, const link::CallId& theirs) {
   const Arguments a = unpack(ours);
   const Arguments b = unpack(theirs);
-  if (ours.sequence != theirs.sequence) return "the sequence number, after an earlier call that differed";
   if (a.collective != b.collective) return "the collective";
   if (a.type != b.type &&
       (schedule::reduces(static_cast<Collective>(a.collective)) || bytes_of(ours) != bytes_of(theirs)))
@@ -86,57 +96,92 @@ link::CallId identify_forgone(const Call& call) {
   return identify(call, static_cast<schedule::Algorithm>(kForgone));
 }
 
-uint32_t significant_bits(const link::CallId& call) {
+uint32_t significant_bits(const link::CallId& call, bool compared) {
   constexpr uint32_t kAll = ~0U;
   auto bits = std::bit_cast<Arguments>(kAll);
-  if (!schedule::reduces(static_cast<Collective>(unpack(call).collective))) bits.type = 0;
+  if (!compared || !schedule::reduces(static_cast<Collective>(unpack(call).collective))) bits.type = 0;
+  if (!compared) bits.op = bits.root = 0;
   return std::bit_cast<uint32_t>(bits);
 }
 
-std::string describe(const link::CallId& call) {
-  using enum Collective;
+link::CallId as_receive(link::CallId call) {
+  Arguments arguments = unpack(call);
+  if (arguments.collective == static_cast<uint32_t>(Collective::send))
+    arguments.collective = static_cast<uint32_t>(Collective::recv);
+  call.arguments = std::bit_cast<uint32_t>(arguments);
+  return call;
+}
+
+std::array<std::string, kFieldNames.size()> fields_of(const link::CallId& call) {
   const Arguments arguments = unpack(call);
   const auto collective = static_cast<Collective>(arguments.collective);
   const char* name = look_up(schedule::kCollectiveNames, arguments.collective);
-  if (collective == barrier) return name;
+  if (collective == Collective::barrier) return {name};
   const ElementType type = look_up(kElementTypes, arguments.type);
-  std::string text = fmt::format("{}(count {}, {}", name, bytes_of(call) / type.bytes, type.name);
-  if (schedule::reduces(collective)) text += fmt::format(", {}", look_up(kOperatorNames, arguments.op));
-  if (collective == broadcast || collective == reduce || collective == gather || collective == scatter) {
-    text += fmt::format(", root {}", static_cast<uint32_t>(arguments.root));
-  }
-  return text + ")";
+  const link::Volume volume = volume_of(call);
+  const bool is_forgone = arguments.algorithm == kForgone;
+  const bool is_scheduled = has_volume(call) && volume.bytes > 0 && !is_forgone;
+  const auto only_if = [](bool applies, const auto& value) { return applies ? fmt::to_string(value) : ""; };
+  return {name,
+          type.name,
+          std::to_string(bytes_of(call) / type.bytes),
+          only_if(schedule::reduces(collective), look_up(kOperatorNames, arguments.op)),
+          only_if(has_root(collective), static_cast<uint32_t>(arguments.root)),
+          only_if(is_scheduled, look_up(schedule::kAlgorithmNames, arguments.algorithm)),
+          only_if(is_scheduled, look_up(schedule::kProtocolNames, volume.protocol)),
+          only_if(is_scheduled, volume.further_channels + 1),
+          only_if(is_scheduled, (volume.further_chunk_units + 1) * schedule::kChunkUnit)};
 }
 
-void expect_same_call(std::string_view communicator, RanksCall ours, RanksCall theirs) {
-  if (ours.call.sequence == theirs.call.sequence && ours.call.bytes == theirs.call.bytes &&
-      significant_arguments(ours.call) == significant_arguments(theirs.call)) {
+bool agree(const link::CallId& one, const link::CallId& other, bool compared) {
+  return one.sequence == other.sequence && one.bytes == other.bytes &&
+         ((one.arguments ^ other.arguments) & significant_bits(one, compared)) == 0;
+}
+
+std::string describe(const link::CallId& call) {
+  const auto [name, type, count, op, root, algorithm, protocol, channels, chunk_bytes] = fields_of(call);
+  if (type.empty()) return name;
+  return fmt::format("{}(count {}, {}{}{})", name, count, type, op.empty() ? "" : ", " + op,
+                     root.empty() ? "" : ", root " + root);
+}
+
+void await_verdict(const Failure& failure) {
+  const Clock::time_point limit = Clock::now() + kTimeToExplain;
+  for (Waiter waiter({}); !failure.raised() && Clock::now() < limit;) waiter.pause(Waiter::Wake::polled);
+}
+
+bool CallCheck::is_first(const link::CallId& call) {
+  const uint64_t digest = mix(1, call);
+  return checking_ == params::Checking::first &&
+         std::exchange(shapes_[(digest >> 32) % shapes_.size()], digest) != digest;
+}
+
+void CallCheck::expect_same(link::CallId ours, int peer, const link::CallId& theirs, bool compared) const {
+  const auto disagreement = [&](std::string_view field) {
+    return fmt::format(
+        "ranks of communicator {} disagree on {}: call {} of rank {} is {}, and call {} of rank {} is {}",
+        communicator_, field, ours.sequence, rank_, describe(as_receive(ours)), theirs.sequence, peer,
+        describe(theirs));
+  };
+  if (agree(ours, theirs, compared)) {
+    if (checking_ != params::Checking::off && agree(ours, theirs) && ours != theirs &&
+        !warned_.test_and_set())
+      log::warn("{}. The bytes are the same, so the call goes on", disagreement("datatype"));
     return;
   }
-  const char* field = differing_field(ours.call, theirs.call);
-  if (field == nullptr) {
-    fail(ncclInvalidUsage,
-         "ranks of communicator {} disagree on {}: for call {}, {}, rank {} runs {}, and rank {} runs {}. "
-         "Tuners, "
-         "NCCL_ALGO, NCCL_PROTO and weftCommSetSchedule must choose alike on all ranks",
-         communicator, differing_choice(ours.call, theirs.call), ours.call.sequence, describe(ours.call),
-         ours.rank, describe_schedule(ours.call), theirs.rank, describe_schedule(theirs.call));
-  }
-  if (Arguments arguments = unpack(ours.call);
-      arguments.collective == static_cast<uint32_t>(Collective::send)) {
-    arguments.collective = static_cast<uint32_t>(Collective::recv);
-    ours.call.arguments = std::bit_cast<uint32_t>(arguments);
-  }
+  if (ours.sequence != theirs.sequence)  // The audit can tell which call that was.
+    throw link::Symptom(ncclInvalidUsage,
+                        disagreement("the sequence number, after an earlier call that differed"));
+  if (const char* field = differing_field(ours, theirs)) throw Error(ncclInvalidUsage, disagreement(field));
   fail(ncclInvalidUsage,
-       "ranks of communicator {} disagree on {}: call {} of rank {} is {}, and call {} of rank {} is {}",
-       communicator, field, ours.call.sequence, ours.rank, describe(ours.call), theirs.call.sequence,
-       theirs.rank, describe(theirs.call));
+       "ranks of communicator {} disagree on {}: for call {}, {}, rank {} runs {}, and rank {} runs {}. "
+       "Tuners, NCCL_ALGO, NCCL_PROTO and weftCommSetSchedule must choose alike on all ranks",
+       communicator_, differing_choice(ours, theirs), ours.sequence, describe(ours), rank_,
+       describe_schedule(ours), peer, describe_schedule(theirs));
 }
 
-void CallHistory::record(uint64_t sequence, const link::CallId& call) {
-  constexpr uint64_t kOddMixer = 0x9e37'79b9'7f4a'7c15;
-  digest_ = (std::rotl(digest_, 29) ^ significant_arguments(call)) * kOddMixer;
-  digest_ = (std::rotl(digest_, 29) ^ call.bytes) * kOddMixer;
+void CallHistory::record(uint64_t sequence, const link::CallId& call, bool compared) {
+  if (compared) digest_ = mix(digest_, call);
   Slot& slot = slots_[sequence % slots_.size()];
   slot.successor.store(0, std::memory_order_relaxed);
   slot.arguments.store(call.arguments, std::memory_order_release);
@@ -144,6 +189,15 @@ void CallHistory::record(uint64_t sequence, const link::CallId& call) {
   slot.digest.store(digest_, std::memory_order_release);
   slot.successor.store(sequence + 1, std::memory_order_release);
   recorded_.store(sequence + 1, std::memory_order_release);
+}
+
+std::vector<CallHistory::Entry> CallHistory::since(uint64_t sequence) const {
+  const uint64_t end = recorded();
+  std::vector<Entry> entries;
+  for (sequence = std::max(sequence, end - std::min<uint64_t>(end, kLength)); sequence < end; ++sequence) {
+    if (const auto entry = find(sequence)) entries.push_back(*entry);
+  }
+  return entries;
 }
 
 std::optional<CallHistory::Entry> CallHistory::find(uint64_t sequence) const {

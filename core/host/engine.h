@@ -15,8 +15,8 @@ class Engine : public Ledger {
       : Ledger(std::move(options)),
         links_(links),
         failure_(failure),
-        movers_{Mover(links, link::Lane::collective, options_),
-                Mover(links, link::Lane::point_to_point, options_)} {}
+        movers_{Mover(links, link::Lane::collective, options_, check_),
+                Mover(links, link::Lane::point_to_point, options_, check_)} {}
 
   // For a collective that is given up for want of a schedule.
   void forgo(const Call& call, const Error& error);

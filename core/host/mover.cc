@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "host/call_check.h"
 #include "host/copy.h"
 
 namespace weft::host {
@@ -28,12 +27,13 @@ void copy_unless_same(std::byte* to, const std::byte* from, size_t bytes, Store 
 
 }  // namespace
 
-Mover::Mover(link::Links& links, link::Lane lane, const Options& options)
+Mover::Mover(link::Links& links, link::Lane lane, const Options& options, const CallCheck& check)
     : links_(links),
       lane_(lane),
       rank_(options.rank),
       ranks_(options.ranks),
       options_(options),
+      check_(check),
       operands_(most_peers(lane, ranks_)),
       scales_(most_peers(lane, ranks_)),
       inbound_(most_peers(lane, ranks_)),
@@ -61,7 +61,8 @@ inline std::byte* Mover::address(const Task& task, schedule::Place place) {
   const link::CallId id{task.id.sequence, task.id.arguments,
                         task.uneven != nullptr ? task.uneven[peer].recv_count : task.id.bytes};
   if (message.header != nullptr && message.header->call != id) [[unlikely]] {
-    expect_same_call(options_.communicator, {rank_, id}, {peer, message.header->call});
+    // A loan that is too short has no data, and cannot be let through.
+    check_.expect_same(id, peer, message.header->call, task.compared || message.data == nullptr);
   }
   return message;
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "host/call_check.h"
 #include "host/plan.h"
 #include "host/slot_writer.h"
 #include "link/links.h"
@@ -36,7 +37,7 @@ class Mover {
 
   enum class Outcome { blocked, done, done_with_refill };
 
-  Mover(link::Links& links, link::Lane lane, const Options& options);
+  Mover(link::Links& links, link::Lane lane, const Options& options, const CallCheck& check);
 
   // Does all of the step, or none of it and says why.
   Outcome run(const Task& task, const schedule::Step& step, const Refill* refill, Obstacle& obstacle);
@@ -109,6 +110,7 @@ class Mover {
   int rank_;
   int ranks_;
   const Options& options_;
+  const CallCheck& check_;
 
   // The step in hand.
   bool uses_outbox_ = false;

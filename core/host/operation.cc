@@ -9,11 +9,6 @@
 namespace weft::host {
 namespace {
 
-[[gnu::cold]] void await_verdict(const Failure& failure) {
-  const Clock::time_point limit = Clock::now() + link::kTimeForAVerdict;
-  for (Waiter waiter({}); !failure.raised() && Clock::now() < limit;) waiter.pause(Waiter::Wake::polled);
-}
-
 // After this many, the other operations of a group get their turn.
 constexpr int kStepsInARow = 64;
 
@@ -55,7 +50,12 @@ bool Operation::try_partner(Operation& other) {
 inline bool Operation::start() {
   if (queue_->completed.load(std::memory_order_acquire) != sequence_) return false;
   state_ = State::running;
-  if (!is_point_to_point()) engine_->history_.record(sequence_, plan_.task.id);
+  queue_->show(plan_.task.id);
+  queue_->begun.store(sequence_ + 1, std::memory_order_release);
+  if (!is_point_to_point()) {
+    plan_.task.compared = engine_->check_.is_due(plan_.task.id);
+    engine_->history_.record(sequence_, plan_.task.id, plan_.task.compared);
+  }
   if (call_->op == Operator::premultiplied_sum) {
     plan_.task.raw_scale =
         call_->late_scale != nullptr ? scalar_from_element(call_->type, call_->late_scale) : call_->scale;
@@ -151,7 +151,7 @@ bool Operation::go_on(bool patient) noexcept {
     while (has_steps() && steps < kStepsInARow && !holds_back(patient) && try_step()) ++steps;
     if (!settle() || has_steps()) return steps > 0;
     complete();
-  } catch (const link::LoanRecalled& symptom) {
+  } catch (const link::Symptom& symptom) {
     await_verdict(engine_->failure_);
     give_up(symptom);
   } catch (const std::exception&) {
@@ -194,18 +194,20 @@ Waiter::Wake Operation::prepare_to_sleep(Clock::duration waited) noexcept {
   try {
     const Engine::Options& options = engine_->options_;
     if (options.timeout.count() > 0 && waited > options.timeout) {
-      engine_->fail_for_timeout(
-          engine_->links_.describe(obstacle_.peer), sequence_,
-          is_point_to_point() ? schedule::name(call_->collective) : describe(plan_.task.id));
+      engine_->fail_for_timeout(lane_, engine_->links_.describe(obstacle_.peer),
+                                is_send() ? plan_.task.id : as_receive(plan_.task.id));
     }
     link::Link* blocking = engine_->links_.find(obstacle_.peer, lane_);
     Wake wake = blocking != nullptr ? blocking->ask_to_be_woken() : Wake::rung;
     for_each_unsettled([&](link::Link& link) { wake = std::max(wake, link.ask_to_be_woken()); });
     return wake;
+  } catch (const link::Symptom& symptom) {
+    await_verdict(engine_->failure_);
+    give_up(symptom);
   } catch (const std::exception&) {
     give_up(current_error());
-    return Wake::just_asked;
   }
+  return Wake::just_asked;
 }
 
 }  // namespace weft::host

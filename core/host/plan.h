@@ -26,6 +26,7 @@ struct Task {
   bool scaled = false;
   bool is_one_round = false;
   bool may_lend = true;
+  bool compared = true;           // With the peers' calls, in full.
   bool lends_in_exchange = true;  // Also where slots go back and forth.
 };
 

@@ -17,8 +17,9 @@ inline constexpr int kLanes = 2;
 // gets this long to say so.
 inline constexpr std::chrono::milliseconds kTimeForAVerdict{300};
 
-// The peer has taken back a buffer that was being read.
-struct LoanRecalled : Error {
+// An error whose cause the control thread is about to name better, such as a peer that takes back a buffer
+// because a third rank has died. It stands only if no such verdict comes.
+struct Symptom : Error {
   using Error::Error;
 };
 

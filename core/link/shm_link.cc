@@ -225,7 +225,7 @@ void ShmLink::consume() {
   } else if (peeked_payload_ == kOnLoan) {
     std::atomic_thread_fence(std::memory_order_acquire);
     if (peeked_region_ && theirs_->abandoned.load())
-      throw LoanRecalled(ncclRemoteError, peer_.name + " gave up the call while its buffer was read");
+      throw Symptom(ncclRemoteError, peer_.name + " gave up the call while its buffer was read");
     peeked_region_.reset();
     ours_->loans_read.store(++loans_read_, std::memory_order_release);
   }

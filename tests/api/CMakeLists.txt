@@ -1,5 +1,5 @@
 weft_test(api
-  SOURCES bad_input_test.cc collectives_test.cc failures_test.cc gpu_test.cc groups_test.cc
+  SOURCES bad_input_test.cc call_check_test.cc collectives_test.cc failures_test.cc gpu_test.cc groups_test.cc
           life_cycle_test.cc reshaping_test.cc streams_test.cc surroundings_test.cc
   USES weft_test_support)
 add_library(awkward_net MODULE awkward_net.cc)

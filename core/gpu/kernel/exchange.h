@@ -137,6 +137,7 @@ class Exchange {
       raise_fault(*task.work.rank, Fault::mismatch, peer, ours, header.call);
       return false;
     }
+    if (header.call.arguments != ours.arguments) note_quirk(*task.work.rank, peer, ours, header.call);
     move_.operands[operand] = port.payload(header);
     move_.scales[operand] = header.scale;
     return true;

@@ -22,4 +22,13 @@ WEFT_DEVICE void raise_fault(Rank& rank, Fault fault, int peer, const CallId& ou
   store_release(&status.fault, fault);
 }
 
+WEFT_DEVICE void note_quirk(Rank& rank, int peer, const CallId& ours, const CallId& theirs) {
+  if (!is_first_to_set(&rank.found_quirk)) return;
+  Quirk& quirk = rank.status->quirk;
+  quirk.peer = peer;
+  quirk.ours = ours;
+  quirk.theirs = theirs;
+  store_release(&quirk.found, 1U);
+}
+
 }  // namespace weft::gpu::kernel

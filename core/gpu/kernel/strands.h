@@ -39,7 +39,7 @@ class Strands {
                (last == Outcome::blocked && is_due() && has_failed(*task.work.rank))) {
       give_up(task);
     } else if (last == Outcome::blocked) {
-      ++cursors_[current_].polls;
+      if (++cursors_[current_].polls == kPollsBetweenChecks / 2 && channel_ == 0) show_wait(task);
       if (is_due() && idle_since_ == 0) idle_since_ = ticks();
       if (current_ == 0) pause();
       if (count_ == 1) return true;
@@ -122,6 +122,13 @@ class Strands {
     cursor.has_begun = true;
     if (channel_ == 0) store_relaxed(&task.progress().begun, cursor.sequence + 1);
     if (task.work.stamps != nullptr) store_relaxed(&task.work.stamps[channel_].begin, stamp());
+  }
+
+  static WEFT_DEVICE void show_wait(const Task& task) {
+    CallId& awaited = task.progress().awaited;
+    store_relaxed(&awaited.arguments, task.work.arguments);
+    store_relaxed(&awaited.bytes, task.work.bytes);
+    store_release(&awaited.sequence, task.sequence);
   }
 
   WEFT_DEVICE void complete_call(const Task& task) const {

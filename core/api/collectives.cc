@@ -4,7 +4,8 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "api/group.h"
+#include "api/call_config.h"
+#include "api/gpu_group.h"
 
 using namespace weft;
 using namespace weft::api;
@@ -24,6 +25,15 @@ struct Signature {
   const char* input_name = "sendbuff";
   const char* output_name = "recvbuff";
 };
+
+constexpr Signature kAllReduce{Collective::all_reduce, Size::one, Size::one};
+constexpr Signature kReduce{Collective::reduce, Size::one, Size::one_at_root, "count", "root"};
+constexpr Signature kBroadcast{Collective::broadcast, Size::one_at_root, Size::one, "count", "root"};
+constexpr Signature kAllGather{Collective::all_gather, Size::one, Size::all, "sendcount"};
+constexpr Signature kReduceScatter{Collective::reduce_scatter, Size::all, Size::one, "recvcount"};
+constexpr Signature kAlltoAll{Collective::all_to_all, Size::all, Size::all};
+constexpr Signature kGather{Collective::gather, Size::one, Size::all_at_root, "count", "root"};
+constexpr Signature kScatter{Collective::scatter, Size::all_at_root, Size::one, "count", "root"};
 
 struct Arguments {
   const void* input = nullptr;
@@ -61,10 +71,7 @@ bool is_used(const Request& request, Size size) {
 
 [[gnu::noinline]] void check_for_gpu(Request& request, const Signature& signature, void* stream) {
   const gpu::Device& device = *request.comm->device();
-  if (Streams::find(reinterpret_cast<uintptr_t>(stream)))
-    fail(ncclInvalidArgument, "stream {} is from weftStreamCreate, but the communicator is on {}", stream,
-         device.name());
-  request.gpu_stream = stream;
+  request.gpu_stream = checked_gpu_stream(device, stream);
   if (is_used(request, signature.input)) device.expect_reachable(request.call.input, signature.input_name);
   if (is_used(request, signature.output)) device.expect_reachable(request.call.output, signature.output_name);
 }
@@ -107,6 +114,31 @@ ncclResult_t call(const Arguments& given, ncclComm_t comm, void* stream) {
   return c_boundary([&] { return submit(checked(kSignature, given, comm, stream)); });
 }
 
+// One copy of the checks for all the rarer calls.
+[[gnu::noinline]] Request checked_out_of_line(const Signature& signature, const Arguments& given,
+                                              ncclComm_t comm, void* stream) {
+  return checked(signature, given, comm, stream);
+}
+
+ncclResult_t configured_call(const Signature& signature, const Arguments& given, ncclComm_t comm,
+                             void* stream, const ncclCollConfig_t* config) {
+  return c_boundary([&] {
+    Request request = checked_out_of_line(signature, given, comm, stream);
+    if (config != nullptr) configure(request, config);
+    return submit(std::move(request));
+  });
+}
+
+// The bias is read once the output has been written.
+void add_bias(Request& request, const void* acc) {
+  const auto bias = reinterpret_cast<uintptr_t>(non_null(acc, "acc"));
+  const auto output = reinterpret_cast<uintptr_t>(request.call.output);
+  if (std::max(bias, output) - std::min(bias, output) < request.call.bytes())
+    fail(ncclInvalidArgument, "acc {} overlaps recvbuff {}", acc, static_cast<void*>(request.call.output));
+  if (const gpu::Device* device = request.comm->device()) device->expect_reachable(acc, "acc");
+  request.add_extras().bias = static_cast<const std::byte*>(acc);
+}
+
 // One side of an AlltoAllv.
 struct UnevenSide {
   const char* buffer_name;
@@ -138,20 +170,17 @@ struct UnevenSide {
 
 ncclResult_t ncclAllReduce(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
                            ncclRedOp_t op, ncclComm_t comm, void* stream) {
-  static constexpr Signature kSignature{Collective::all_reduce, Size::one, Size::one};
-  return call<kSignature>({sendbuff, recvbuff, count, datatype, op}, comm, stream);
+  return call<kAllReduce>({sendbuff, recvbuff, count, datatype, op}, comm, stream);
 }
 
 ncclResult_t ncclReduce(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
                         ncclRedOp_t op, int root, ncclComm_t comm, void* stream) {
-  static constexpr Signature kSignature{Collective::reduce, Size::one, Size::one_at_root, "count", "root"};
-  return call<kSignature>({sendbuff, recvbuff, count, datatype, op, root}, comm, stream);
+  return call<kReduce>({sendbuff, recvbuff, count, datatype, op, root}, comm, stream);
 }
 
 ncclResult_t ncclBroadcast(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
                            int root, ncclComm_t comm, void* stream) {
-  static constexpr Signature kSignature{Collective::broadcast, Size::one_at_root, Size::one, "count", "root"};
-  return call<kSignature>({sendbuff, recvbuff, count, datatype, ncclSum, root}, comm, stream);
+  return call<kBroadcast>({sendbuff, recvbuff, count, datatype, ncclSum, root}, comm, stream);
 }
 
 ncclResult_t ncclBcast(void* buff, size_t count, ncclDataType_t datatype, int root, ncclComm_t comm,
@@ -163,20 +192,17 @@ ncclResult_t ncclBcast(void* buff, size_t count, ncclDataType_t datatype, int ro
 
 ncclResult_t ncclAllGather(const void* sendbuff, void* recvbuff, size_t sendcount, ncclDataType_t datatype,
                            ncclComm_t comm, void* stream) {
-  static constexpr Signature kSignature{Collective::all_gather, Size::one, Size::all, "sendcount"};
-  return call<kSignature>({sendbuff, recvbuff, sendcount, datatype}, comm, stream);
+  return call<kAllGather>({sendbuff, recvbuff, sendcount, datatype}, comm, stream);
 }
 
 ncclResult_t ncclReduceScatter(const void* sendbuff, void* recvbuff, size_t recvcount,
                                ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm, void* stream) {
-  static constexpr Signature kSignature{Collective::reduce_scatter, Size::all, Size::one, "recvcount"};
-  return call<kSignature>({sendbuff, recvbuff, recvcount, datatype, op}, comm, stream);
+  return call<kReduceScatter>({sendbuff, recvbuff, recvcount, datatype, op}, comm, stream);
 }
 
 ncclResult_t ncclAlltoAll(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
                           ncclComm_t comm, void* stream) {
-  static constexpr Signature kSignature{Collective::all_to_all, Size::all, Size::all};
-  return call<kSignature>({sendbuff, recvbuff, count, datatype}, comm, stream);
+  return call<kAlltoAll>({sendbuff, recvbuff, count, datatype}, comm, stream);
 }
 
 ncclResult_t ncclAlltoAllv(const void* sendbuff, const size_t* sendcounts, const size_t* sdispls,
@@ -207,14 +233,12 @@ ncclResult_t ncclAlltoAllv(const void* sendbuff, const size_t* sendcounts, const
 
 ncclResult_t ncclGather(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype, int root,
                         ncclComm_t comm, void* stream) {
-  static constexpr Signature kSignature{Collective::gather, Size::one, Size::all_at_root, "count", "root"};
-  return call<kSignature>({sendbuff, recvbuff, count, datatype, ncclSum, root}, comm, stream);
+  return call<kGather>({sendbuff, recvbuff, count, datatype, ncclSum, root}, comm, stream);
 }
 
 ncclResult_t ncclScatter(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
                          int root, ncclComm_t comm, void* stream) {
-  static constexpr Signature kSignature{Collective::scatter, Size::all_at_root, Size::one, "count", "root"};
-  return call<kSignature>({sendbuff, recvbuff, count, datatype, ncclSum, root}, comm, stream);
+  return call<kScatter>({sendbuff, recvbuff, count, datatype, ncclSum, root}, comm, stream);
 }
 
 ncclResult_t ncclSend(const void* sendbuff, size_t count, ncclDataType_t datatype, int peer, ncclComm_t comm,
@@ -232,6 +256,74 @@ ncclResult_t ncclRecv(void* recvbuff, size_t count, ncclDataType_t datatype, int
 ncclResult_t weftBarrier(ncclComm_t comm, void* stream) {
   static constexpr Signature kSignature{Collective::barrier, Size::none, Size::none};
   return call<kSignature>({.count = 1}, comm, stream);
+}
+
+ncclResult_t ncclAllReduceConfig(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
+                                 ncclRedOp_t op, ncclComm_t comm, void* stream,
+                                 const ncclCollConfig_t* config) {
+  return configured_call(kAllReduce, {sendbuff, recvbuff, count, datatype, op}, comm, stream, config);
+}
+
+ncclResult_t ncclReduceConfig(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
+                              ncclRedOp_t op, int root, ncclComm_t comm, void* stream,
+                              const ncclCollConfig_t* config) {
+  return configured_call(kReduce, {sendbuff, recvbuff, count, datatype, op, root}, comm, stream, config);
+}
+
+ncclResult_t ncclBroadcastConfig(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
+                                 int root, ncclComm_t comm, void* stream, const ncclCollConfig_t* config) {
+  return configured_call(kBroadcast, {sendbuff, recvbuff, count, datatype, ncclSum, root}, comm, stream,
+                         config);
+}
+
+ncclResult_t ncclAllGatherConfig(const void* sendbuff, void* recvbuff, size_t sendcount,
+                                 ncclDataType_t datatype, ncclComm_t comm, void* stream,
+                                 const ncclCollConfig_t* config) {
+  return configured_call(kAllGather, {sendbuff, recvbuff, sendcount, datatype}, comm, stream, config);
+}
+
+ncclResult_t ncclReduceScatterConfig(const void* sendbuff, void* recvbuff, size_t recvcount,
+                                     ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm, void* stream,
+                                     const ncclCollConfig_t* config) {
+  return configured_call(kReduceScatter, {sendbuff, recvbuff, recvcount, datatype, op}, comm, stream, config);
+}
+
+ncclResult_t ncclAlltoAllConfig(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
+                                ncclComm_t comm, void* stream, const ncclCollConfig_t* config) {
+  return configured_call(kAlltoAll, {sendbuff, recvbuff, count, datatype}, comm, stream, config);
+}
+
+ncclResult_t ncclGatherConfig(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
+                              int root, ncclComm_t comm, void* stream, const ncclCollConfig_t* config) {
+  return configured_call(kGather, {sendbuff, recvbuff, count, datatype, ncclSum, root}, comm, stream, config);
+}
+
+ncclResult_t ncclScatterConfig(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
+                               int root, ncclComm_t comm, void* stream, const ncclCollConfig_t* config) {
+  return configured_call(kScatter, {sendbuff, recvbuff, count, datatype, ncclSum, root}, comm, stream,
+                         config);
+}
+
+ncclResult_t ncclAllReduceWithBias(const void* sendbuff, void* recvbuff, size_t count,
+                                   ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm, void* stream,
+                                   const void* acc) {
+  const Arguments given{sendbuff, recvbuff, count, datatype, op};
+  return c_boundary([&] {
+    Request request = checked_out_of_line(kAllReduce, given, comm, stream);
+    if (count > 0) add_bias(request, acc);
+    return submit(std::move(request));
+  });
+}
+
+ncclResult_t ncclAllToAll(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
+                          ncclComm_t comm, void* stream) {
+  return ncclAlltoAll(sendbuff, recvbuff, count, datatype, comm, stream);
+}
+
+ncclResult_t ncclAllToAllv(const void* sendbuff, const size_t* sendcounts, const size_t* sdispls,
+                           void* recvbuff, const size_t* recvcounts, const size_t* rdispls,
+                           ncclDataType_t datatype, ncclComm_t comm, void* stream) {
+  return ncclAlltoAllv(sendbuff, sendcounts, sdispls, recvbuff, recvcounts, rdispls, datatype, comm, stream);
 }
 
 ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t* op, void* scalar, ncclDataType_t datatype,

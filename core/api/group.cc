@@ -4,7 +4,9 @@
 #include <deque>
 #include <vector>
 
+#include "api/chores.h"
 #include "api/gpu_group.h"
+#include "api/simulation.h"
 #include "base/per_thread.h"
 #include "host/batch.h"
 #include "host/short_transfers.h"
@@ -23,6 +25,8 @@ struct Group {
   std::vector<Joining> joining;
   std::vector<std::unique_ptr<host::GroupTrace>> traces;  // One for each profiled communicator.
   std::vector<Dividing> dividing;
+  OneSidedCalls one_sided;
+  std::vector<ChoreCall> chores;
 };
 // Null outside a group.
 constinit thread_local Group* open_group = nullptr;
@@ -35,6 +39,9 @@ struct Cleanup {
     group.requests.clear();
     group.joining.clear();
     group.dividing.clear();
+    group.one_sided.transfers.clear();
+    group.one_sided.venues.clear();
+    group.chores.clear();
   }
   Group& group;
 };
@@ -45,6 +52,7 @@ struct Background {
     for (host::Operation& operation : operations) operation.drop();
   }
   std::vector<Request> requests;
+  OneSidedCalls one_sided;
   std::vector<host::Operation> operations;
   std::deque<comm::Communicator::InBackground> counted;
 };
@@ -83,7 +91,13 @@ bool is_self_transfer(const Request& request) {
     fail(ncclInvalidUsage, "a Recv whose peer is the rank itself needs its Send in the same group");
 }
 
-bool runs_now(const Request& request) { return !request.stream && request.comm->runs_on_caller(); }
+bool runs_now(const Venue& venue) { return !venue.stream && venue.comm->runs_on_caller(); }
+
+// The agent keeps the transfers going while this thread is busy with the operations.
+void run_together(std::span<host::Operation> operations, std::span<host::Transfer> transfers) {
+  if (transfers.empty()) return host::run_to_end(operations);
+  host::OneSided::run_to_end(transfers, [operations] { host::run_to_end(operations); });
+}
 
 [[gnu::noinline]] ncclResult_t send_to_streams(Group& group) {
   auto work = std::make_shared<Background>();
@@ -91,7 +105,7 @@ bool runs_now(const Request& request) { return !request.stream && request.comm->
   std::vector<Streams::Ref> held;  // By this thread, so that a stream's work never keeps that stream alive.
   std::vector<const Failure*> callers;  // Of the calls that this thread waits for.
   ncclResult_t result = ncclSuccess;
-  for (Request& request : group.requests) {
+  const auto visit = [&](Venue& request) {
     if (runs_now(request)) callers.push_back(&request.comm->failure());
     host::Stream* stream = request.stream ? &*request.stream : request.comm->own_stream();
     const bool on_own_stream = !request.stream && stream != nullptr;
@@ -99,10 +113,13 @@ bool runs_now(const Request& request) { return !request.stream && request.comm->
     work->counted.emplace_back(*request.comm, on_own_stream);
     if (std::find(streams.begin(), streams.end(), stream) == streams.end()) streams.push_back(stream);
     held.push_back(std::move(request.stream));
-  }
+  };
+  std::for_each(group.requests.begin(), group.requests.end(), visit);
+  std::for_each(group.one_sided.venues.begin(), group.one_sided.venues.end(), visit);
+  work->one_sided = std::exchange(group.one_sided, {});
   work->requests = std::exchange(group.requests, {});
   work->operations = std::exchange(group.operations, {});
-  host::Stream::Work run = [work] { host::run_to_end(work->operations); };
+  host::Stream::Work run = [work] { run_together(work->operations, work->one_sided.transfers); };
   const host::Stream::Work give_up = [&] {
     if (std::all_of(callers.begin(), callers.end(), std::mem_fn(&Failure::raised))) callers.front()->check();
   };
@@ -183,21 +200,27 @@ host::Operation plan_alone(Request& request) {
 
 [[gnu::noinline]] ncclResult_t launch_on_gpus(Group& group) {
   gpu::Batch batch;
+  const OneSidedLaunch one_sided(group.one_sided);
   plan_all(group, [&](Request& request) {
     batch.add(request.comm->gpu_engine(), request.call, request.gpu_stream, request.trace);
   });
   for (const auto& trace : group.traces) trace->launch();
   batch.issue();
   group.traces.clear();
-  return launch_or_hand_over(std::move(batch), group.requests);
+  return launch_or_hand_over(std::move(batch), group.requests, one_sided);
 }
 
 // Nothing is issued until every call is known to be possible.
 ncclResult_t launch(Group& group) {
-  if (group.requests.empty()) return ncclSuccess;
+  const std::vector<Venue>& one_sided = group.one_sided.venues;
+  if (group.requests.empty() && one_sided.empty()) return ncclSuccess;
   bool has_self_transfers = false;
   bool all_run_now = true;
-  bool all_short = group.traces.empty();
+  bool all_short = group.traces.empty() && one_sided.empty();
+  for (const Venue& venue : one_sided) {
+    venue.comm->expect_usable();
+    all_run_now &= runs_now(venue);
+  }
   for (const Request& request : group.requests) {
     has_self_transfers |= is_self_transfer(request);
     all_run_now &= runs_now(request);
@@ -208,14 +231,20 @@ ncclResult_t launch(Group& group) {
   } else if (all_short && all_run_now && try_short_transfers(group.requests)) {
     return ncclSuccess;
   }
-  if (!all_run_now && has_gpu_calls(group.requests)) return launch_on_gpus(group);
+  if (!all_run_now && has_gpu_calls(group.requests, one_sided)) return launch_on_gpus(group);
   plan_all(group,
            [&](Request& request) { group.operations.emplace_back(request.comm->engine(), request.call); });
   if (!group.traces.empty()) trace_launch(group);
   if (!all_run_now) return send_to_streams(group);
   for (host::Operation& operation : group.operations) operation.issue();
-  host::run_to_end(group.operations);
+  run_together(group.operations, group.one_sided.transfers);
   return ncclSuccess;
+}
+
+[[gnu::noinline]] ncclResult_t launch_with_chores(Group& group) {
+  for (const ChoreCall& call : group.chores) call.chore.check();
+  const ncclResult_t launched = launch(group);
+  return run_chores(group.chores) == ncclSuccess ? launched : ncclInProgress;
 }
 
 // If it waits, it waits for them all, so that no handle is written after an error has been returned.
@@ -252,7 +281,7 @@ void divide_all(std::span<Dividing> dividing, bool waits) {
     throw;
   }
   if (waits) await_all(group.joining);
-  const ncclResult_t result = launch(group);
+  const ncclResult_t result = launch_with_chores(group);
   return waits ? result : ncclInProgress;
 }
 
@@ -263,7 +292,30 @@ ncclResult_t finish(Group& group) {
     release_all(group.joining);
     throw Error(*group.error);
   }
-  return group.joining.empty() && group.dividing.empty() ? launch(group) : create_and_launch(group);
+  if (!group.joining.empty() || !group.dividing.empty()) return create_and_launch(group);
+  return group.chores.empty() ? launch(group) : launch_with_chores(group);
+}
+
+void simulate(Group& group, ncclSimInfo_t* info) {
+  const Cleanup cleanup{group};
+  for (const auto& trace : group.traces) trace->close();
+  release_all(group.joining);
+  if (group.error) throw Error(*group.error);
+  if (!group.joining.empty() || !group.dividing.empty() || !group.chores.empty())
+    fail(ncclInvalidUsage,
+         "ncclGroupSimulateEnd takes only calls that move data, and has discarded this group");
+  check_sim_info(info);
+  match_self_transfers(group.requests);
+  info->estimatedTime = static_cast<float>(estimate_microseconds(group.requests, group.one_sided));
+}
+
+// Null unless the outermost one ends.
+Group* end_group(const char* function) {
+  Group* group = std::exchange(open_group, nullptr);
+  if (group == nullptr) fail(ncclInvalidUsage, "{} has no matching ncclGroupStart on this thread", function);
+  if (--group->depth == 0) return group;
+  open_group = group;
+  return nullptr;
 }
 
 }  // namespace
@@ -293,6 +345,27 @@ ncclResult_t submit(Request&& request) {
   auto& alone = per_thread<Group>();
   const Cleanup cleanup{alone};
   add(alone, std::move(request));
+  return finish(alone);
+}
+
+ncclResult_t submit(Venue venue, std::span<host::Transfer> transfers) {
+  venue.comm->expect_usable();
+  venue.comm->one_sided().rouse_agent();
+  if (open_group == nullptr && runs_now(venue)) {
+    host::OneSided::run_to_end(transfers, nullptr);
+    return ncclSuccess;
+  }
+  Group alone;
+  OneSidedCalls& calls = (open_group != nullptr ? *open_group : alone).one_sided;
+  calls.venues.push_back(std::move(venue));
+  std::move(transfers.begin(), transfers.end(), std::back_inserter(calls.transfers));
+  return finish(alone);
+}
+
+ncclResult_t submit(ChoreCall call) {
+  call.chore.check();
+  Group alone;
+  add_chore((open_group != nullptr ? *open_group : alone).chores, std::move(call));
   return finish(alone);
 }
 
@@ -347,11 +420,14 @@ ncclResult_t ncclGroupStart() {
 
 ncclResult_t ncclGroupEnd() {
   return c_boundary([] {
-    Group* group = std::exchange(open_group, nullptr);
-    if (group == nullptr)
-      fail(ncclInvalidUsage, "ncclGroupEnd has no matching ncclGroupStart on this thread");
-    if (--group->depth == 0) return finish(*group);
-    open_group = group;
-    return ncclSuccess;
+    Group* group = end_group("ncclGroupEnd");
+    return group != nullptr ? finish(*group) : ncclSuccess;
+  });
+}
+
+ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t* simInfo) {
+  return c_boundary([&] {
+    Group* group = end_group("ncclGroupSimulateEnd");
+    group != nullptr ? simulate(*group, simInfo) : check_sim_info(simInfo);
   });
 }

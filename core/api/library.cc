@@ -1,4 +1,4 @@
-// The version and the error texts.
+// The version, the error texts, and a dump of a rank.
 #include <array>
 
 #include "api/boundary.h"
@@ -27,3 +27,16 @@ const char* ncclGetErrorString(ncclResult_t result) {
 }
 
 const char* ncclGetLastError(ncclComm_t /*comm*/) { return last_error(); }
+
+ncclResult_t ncclCommDump(ncclComm_t comm, std::unordered_map<std::string, std::string>& map) {
+  return c_boundary([&] {
+    const Comms::Ref ref = initialized(comm);
+    map["commHash"] = fmt::format(R"("{:x}")", ref->id());
+    map["rank"] = std::to_string(ref->rank());
+    map["nRanks"] = std::to_string(ref->size());
+    map["cudaDev"] = std::to_string(ref->device() != nullptr ? ref->device()->number() : -1);
+    map["asyncError"] = std::to_string(ref->state());
+    map["collectivesIssued"] = std::to_string(ref->collectives().issued);
+    map["collectivesCompleted"] = std::to_string(ref->collectives().completed);
+  });
+}

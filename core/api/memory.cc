@@ -1,5 +1,5 @@
-// Allocating and registering buffers.
-#include "api/boundary.h"
+// Allocating and registering buffers, and giving back a communicator's own.
+#include "api/group.h"
 #include "gpu/allocator.h"
 #include "link/allocator.h"
 #include "plugin/env.h"
@@ -39,5 +39,37 @@ ncclResult_t ncclCommDeregister(ncclComm_t comm, void* handle) {
   return c_boundary([&] {
     const Comms::Ref ref = initialized(comm);
     if (handle != nullptr) ref->remove_region(reinterpret_cast<uintptr_t>(handle));
+  });
+}
+
+ncclResult_t ncclCommSuspend(ncclComm_t comm, int flags) {
+  return c_boundary([&] {
+    Comms::Ref ref = initialized(comm);
+    if (flags == 0) return ncclSuccess;
+    if (flags != NCCL_SUSPEND_MEM) fail(ncclInvalidArgument, "flags {:#x} is not NCCL_SUSPEND_MEM", flags);
+    comm::Chore chore = comm::Chore::suspend(*ref);
+    return submit(ChoreCall{std::move(ref), std::move(chore)});
+  });
+}
+
+ncclResult_t ncclCommResume(ncclComm_t comm) {
+  return c_boundary([&] {
+    Comms::Ref ref = initialized(comm);
+    comm::Chore chore = comm::Chore::resume(*ref);
+    return submit(ChoreCall{std::move(ref), std::move(chore)});
+  });
+}
+
+ncclResult_t ncclCommMemStats(ncclComm_t comm, ncclCommMemStat_t stat, uint64_t* value) {
+  static_assert(sizeof stat == 4 && ncclStatGpuMemSuspend == 0 && ncclStatGpuMemSuspended == 1 &&
+                ncclStatGpuMemPersist == 2 && ncclStatGpuMemTotal == 3);
+  return c_boundary([comm, value, index = static_cast<int>(stat)] {
+    const Comms::Ref ref = initialized(comm);
+    const link::MemoryUse use = ref->memory_use();
+    const std::array<uint64_t, 4> values{use.suspendable, ref->is_suspended(), use.persistent,
+                                         use.suspendable + use.persistent};
+    if (index < 0 || index >= std::ssize(values))
+      fail(ncclInvalidArgument, "stat {} is no ncclCommMemStat_t", index);
+    *non_null(value, "value") = values[index];
   });
 }

@@ -37,6 +37,12 @@ enum class Kind : uint8_t {
   receipt,
   gpu_offer,
   gpu_verdict,
+  window_wanted,
+  window_offer,
+  window_withdrawn,
+  attending,
+  attendance_wanted,
+  assembled,
   halted,  // A goodbye from a rank that stays to make children.
   // Between ranks that make a child. These come last, and are heard after a failure too.
   place_wanted,

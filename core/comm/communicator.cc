@@ -131,14 +131,19 @@ void Communicator::on_roster() {
   plugin_starter_.detach();  // Its application was the last that it did.
   host::Engine::Options options = tuning_->engine_options(mesh_->roster(), rank_, name_);
   if (seat_) {
+    links_.emplace(*mesh_, rank_, options.fabric.message_bytes);
     gpu_ = std::make_unique<gpu::Engine>(*seat_, id_, *mesh_, failure_, std::move(options));
+    handoffs_.emplace(*gpu_);
   } else {
     links_.emplace(*mesh_, rank_, options.fabric.message_bytes, std::move(net_));
     engine_.emplace(*links_, failure_, std::move(options));
   }
   audit_.emplace(*mesh_, ledger());
   if (rank_ == 0) compare_names(mesh_->roster());
-  receipts_.emplace(*mesh_, ledger());
+  one_sided_.emplace(*links_, *mesh_, failure_, ledger().options(), handoffs_ ? &*handoffs_ : nullptr);
+  ledger().planner().consider(one_sided_->windows());
+  assembly_.emplace(*mesh_, ledger());
+  receipts_.emplace(*mesh_, ledger(), *one_sided_);
   if (has_plugins_to_start())
     plugin_starter_ = start_thread("weft-init", [this] { start_plugins_and_report(); });
 }
@@ -154,6 +159,7 @@ void Communicator::start_plugins() {
   if (!gpu_) return;
   profiling_.warps = gpu::kGpuThreads / 32;
   gpu_->start(std::move(net_), profiling() != nullptr);
+  links_->borrow(gpu_->net_route());
 }
 
 void Communicator::start_plugins_and_report() {
@@ -185,6 +191,13 @@ void Communicator::on_message(int peer, bootstrap::Message& message) {
   if (is_farewell) receipts_->on_message(peer, message);
   if (is_farewell || kind == Kind::latest_call) {
     audit_->on_message(peer, message);
+    if (!is_farewell) return;
+    one_sided_->on_departure(peer, message.take<uint64_t>());
+    assembly_->on_departure(peer);
+  } else if (kind == Kind::attending || kind == Kind::attendance_wanted || kind == Kind::assembled) {
+    assembly_->on_message(peer, message);
+  } else if (host::OneSided::is_addressee_of(message)) {
+    one_sided_->on_message(peer, message);
   } else if (kind == Kind::receipt_wanted || kind == Kind::receipt) {
     receipts_->on_message(peer, message);
   } else if (gpu_) {
@@ -197,6 +210,7 @@ void Communicator::on_message(int peer, bootstrap::Message& message) {
 void Communicator::on_tick(Clock::time_point now) {
   if (gpu_) gpu_->watch_kernels(now);
   audit_->tick(now);
+  assembly_->tick(now);
   // A call counts as completed on a GPU while some of its channels may still be receiving.
   if (receipts_->owes_any() && (!gpu_ || gpu_->launches_have_ended())) receipts_->tick();
 }
@@ -222,6 +236,7 @@ void Communicator::refuse_use() const {
   if (revoked_) fail(ncclInvalidUsage, "comm {} has been revoked", name_);
   failure_.check();
   expect_unfinalized();
+  if (suspended_) fail(ncclInvalidUsage, "comm {} is suspended; call ncclCommResume first", name_);
   fail(ncclInvalidArgument, "comm {} is still in init; poll ncclCommGetAsyncError until it gives ncclSuccess",
        name_);
 }
@@ -287,6 +302,12 @@ void Communicator::drain() {
   await_receipts();
 }
 
+bootstrap::Message Communicator::goodbye(Kind kind, int peer, Farewell how) const {
+  bootstrap::Message message = audit_->goodbye(kind, peer, how);
+  message.put(one_sided_->signals_to(peer));
+  return message;
+}
+
 void Communicator::await_receipts() noexcept {
   if (!initialized_) return;
   if (gpu_) gpu_->await_net(Receipts::kPatience);
@@ -317,7 +338,7 @@ void Communicator::halt(Farewell how) {
   const ControlLock lock;
   offspring_->call_off(error);
   if (gpu_) gpu_->update_ledger();
-  mesh_->halt([this, how](int peer) { return audit_->goodbye(Kind::halted, peer, how); });
+  mesh_->halt([this, how](int peer) { return goodbye(Kind::halted, peer, how); });
 }
 
 void Communicator::abort() {
@@ -331,7 +352,7 @@ void Communicator::leave(Farewell how) noexcept {
   if (initialized_ && gpu_) gpu_->update_ledger();
   left_ = true;
   offspring_->call_off(aborted_);
-  mesh_->leave([&](int peer) { return audit_->goodbye(Kind::goodbye, peer, how); });
+  mesh_->leave([&](int peer) { return goodbye(Kind::goodbye, peer, how); });
 }
 
 }  // namespace weft::comm

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "bootstrap/mesh.h"
+#include "comm/assembly.h"
 #include "comm/audit.h"
 #include "comm/config.h"
 #include "comm/offspring.h"
@@ -13,6 +14,7 @@
 #include "comm/tuning.h"
 #include "comm/user_operators.h"
 #include "gpu/engine.h"
+#include "gpu/handoffs.h"
 #include "host/engine.h"
 #include "host/stream.h"
 #include "host/trace.h"
@@ -64,7 +66,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   // These throw unless the communicator can take new work. An engine is for its kind of device only.
   void expect_usable() const {
     expect_initialized();
-    if (failure_.raised() || finalized_.load(std::memory_order_relaxed)) [[unlikely]] {
+    if (failure_.raised() || finalized_.load(std::memory_order_relaxed) || is_suspended()) [[unlikely]] {
       refuse_use();
     }
   }
@@ -80,6 +82,13 @@ class Communicator final : bootstrap::Mesh::Delegate {
 
   uint64_t add_region(const std::byte* first, size_t bytes);
   void remove_region(uint64_t handle);
+
+  host::OneSided& one_sided() { return *one_sided_; }
+  gpu::Handoffs& handoffs() { return *handoffs_; }
+
+  const host::Queue& collectives() { return ledger().collectives(); }
+  bool is_suspended() const { return suspended_.load(std::memory_order_relaxed); }
+  link::MemoryUse memory_use() const { return gpu_ ? gpu_->memory_use() : engine_->memory_use(); }
 
   // Null if there is no profiler.
   host::Profiling* profiling() { return profiling_.profilers.empty() ? nullptr : &profiling_; }
@@ -122,6 +131,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
  private:
   friend struct Release;
   ~Communicator();
+  friend class Chore;
 
   void on_roster() override;
   void on_connected() override;
@@ -142,6 +152,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   bool has_plugins_to_start() const;
   void start_plugins_and_report();
 
+  bootstrap::Message goodbye(bootstrap::Kind kind, int peer, Farewell how) const;
   void await_receipts() noexcept;
   host::Ledger& ledger() { return gpu_ ? static_cast<host::Ledger&>(*gpu_) : *engine_; }
   [[noreturn]] void refuse_use() const;
@@ -158,6 +169,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   std::atomic<bool> applied_ = false;
   std::atomic<bool> initialized_ = false;
   std::atomic<bool> finalized_ = false;
+  std::atomic<bool> suspended_ = false;
   std::atomic<bool> draining_ = false;
   std::atomic<int64_t> in_background_ = 0;
   std::atomic<int64_t> on_own_stream_ = 0;
@@ -174,7 +186,10 @@ class Communicator final : bootstrap::Mesh::Delegate {
   bootstrap::LockedPtr<bootstrap::Mesh> mesh_;
   std::optional<link::Links> links_;
   std::optional<host::Engine> engine_;
-  std::unique_ptr<gpu::Engine> gpu_;  // In place of those two.
+  std::unique_ptr<gpu::Engine> gpu_;  // In place of that, which leaves the links only the one-sided lane.
+  std::optional<gpu::Handoffs> handoffs_;
+  std::optional<host::OneSided> one_sided_;
+  std::optional<Assembly> assembly_;
   std::optional<Audit> audit_;
   std::optional<Receipts> receipts_;
   std::optional<host::Stream> own_stream_;

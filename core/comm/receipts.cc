@@ -11,7 +11,8 @@ bool Receipts::ask(const std::set<int>& peers) {
   for (const int peer : peers) {
     if (served_.contains(peer) || !asked_.insert(peer).second) continue;
     ++missing_;
-    const Calls made{ledger_.collectives().completed, ledger_.sends_to(peer).completed};
+    const Calls made{ledger_.collectives().completed, ledger_.sends_to(peer).completed,
+                     one_sided_.signals_to(peer)};
     mesh_.send(peer, Message(Kind::receipt_wanted, made));
   }
   return asked_.size() > asked_before;
@@ -29,7 +30,8 @@ void Receipts::on_message(int peer, Message& message) {
 void Receipts::tick() {
   std::erase_if(owed_, [&](const auto& entry) {
     const bool due = ledger_.collectives().completed >= entry.second.collectives &&
-                     ledger_.receives_from(entry.first).completed >= entry.second.sends;
+                     ledger_.receives_from(entry.first).completed >= entry.second.sends &&
+                     one_sided_.signals_from(entry.first) >= entry.second.signals;
     if (due) mesh_.send(entry.first, Message(Kind::receipt));
     return due;
   });

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "bootstrap/mesh.h"
-#include "host/ledger.h"
+#include "host/one_sided.h"
 
 namespace weft::comm {
 
@@ -15,7 +15,8 @@ class Receipts {
  public:
   static constexpr std::chrono::seconds kPatience{5};
 
-  Receipts(bootstrap::Mesh& mesh, const host::Ledger& ledger) : mesh_(mesh), ledger_(ledger) {}
+  Receipts(bootstrap::Mesh& mesh, const host::Ledger& ledger, const host::OneSided& one_sided)
+      : mesh_(mesh), ledger_(ledger), one_sided_(one_sided) {}
 
   // This rank has made its last call. Returns whether it asked anybody. The doorbell rings at each receipt.
   bool ask(const std::set<int>& peers);
@@ -31,11 +32,12 @@ class Receipts {
 
  private:
   struct Calls {
-    uint64_t collectives, sends;
+    uint64_t collectives, sends, signals;
   };
 
   bootstrap::Mesh& mesh_;
   const host::Ledger& ledger_;
+  const host::OneSided& one_sided_;
   std::map<int, Calls> owed_;  // Each is due once this rank has done its part in the peer's calls.
   std::set<int> served_;       // Peers that need nothing more from this rank.
   std::set<int> asked_;

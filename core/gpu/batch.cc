@@ -204,6 +204,7 @@ Work Batch::work_for(Entry& entry, std::vector<Owned>& held) {
             .scale = static_cast<uint64_t>(call.op == host::Operator::premultiplied_sum ? call.scale
                                                                                         : task.raw_scale),
             .late_scale = call.late_scale,
+            .bias = call.extras != nullptr ? call.extras->bias : nullptr,
             .divisor = task.divisor,
             .type = static_cast<uint8_t>(call.type),
             .combine = static_cast<Combine>(task.combine)};

@@ -80,6 +80,33 @@ void Engine::remove_region(uint64_t handle) {
   if (const uint8_t number = regions_->remove(handle)) regions_->withdraw_after(order_->latest(), number);
 }
 
+void Engine::launch_handoff(Stream stream, uint64_t ticket, Owned held) {
+  try {
+    const Destination to{stream, device().capture_of(stream)};
+    const Launch launch{.handoff = {memory_->status_on_device(), ticket}};
+    const std::unique_lock lock = order_->lock();
+    order_->precede(to);
+    device().call("launch the kernel", &Module::launch, stream, &launch);
+    order_->follow(to, std::move(held));
+  } catch (const std::exception&) {
+    errands_->fail_all(current_error());
+    throw;
+  }
+}
+
+void Engine::suspend(link::Lane last) {
+  suspended_links_ = local_links_->close_up_to(last);
+  for (const link::LinkKey key : net_links_->close_up_to(last)) suspended_links_.push_back(key);
+  std::fill(linked_.begin(), linked_.end(), false);
+  memory_->suspend(last);
+}
+
+std::optional<int> Engine::resume() {
+  memory_->resume();
+  std::erase_if(suspended_links_, [&](link::LinkKey key) { return is_ready(key); });
+  return suspended_links_.empty() ? std::nullopt : std::optional(suspended_links_.front().peer);
+}
+
 host::Plan Engine::plan(const host::Call& call) {
   host::Plan plan = planner_.plan(call);
   // The ranks of an AlltoAllv share no size to go by.

@@ -3,10 +3,10 @@
 #include "gpu/launch_order.h"
 #include "gpu/local_links.h"
 #include "gpu/net_links.h"
-#include "gpu/progress_thread.h"
 #include "gpu/seat.h"
 #include "gpu/timeline.h"
 #include "host/ledger.h"
+#include "host/progress_thread.h"
 
 namespace weft::gpu {
 
@@ -31,6 +31,19 @@ class Engine : public host::Ledger {
 
   // For a collective that is given up because it has no schedule.
   void forgo(const host::Call& call);
+
+  // See Handoff. `held` is kept until the launch has ended. An error fails the communicator.
+  void launch_handoff(Stream stream, uint64_t ticket, Owned held);
+  Status& status() const { return memory_->status(); }
+  link::NetRoute& net_route() { return net_links_->route(); }
+
+  // While the rank and its peers are idle: closes links, and has their memory and the scratch given back.
+  void suspend(link::Lane last);
+  bool is_closing() const { return local_links_->is_closing() || net_links_->is_closing(); }
+
+  // Takes the same again, since graphs may need it. Returns a peer whose link is not ready yet, if any.
+  std::optional<int> resume();
+  link::MemoryUse memory_use() const { return memory_->use(); }
 
   // These require the control lock.
   void on_message(int peer, bootstrap::Message& message);
@@ -98,6 +111,7 @@ class Engine : public host::Ledger {
   std::vector<HeldUp> held_up_;
   std::optional<Clock::time_point> symptom_seen_;
   std::vector<std::atomic<bool>> linked_;  // For each collective, algorithm and root.
+  std::vector<link::LinkKey> suspended_links_;
 
   // Released from the bottom up.
   AwaitReleases await_releases_;
@@ -108,7 +122,7 @@ class Engine : public host::Ledger {
   std::optional<NetLinks> net_links_;
   std::optional<LaunchOrder> order_;
   Timeline timeline_;
-  std::optional<ProgressThread> progress_;
+  std::optional<host::ProgressThread> progress_;
 };
 
 }  // namespace weft::gpu

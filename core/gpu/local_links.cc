@@ -59,6 +59,21 @@ bool LocalLinks::is_ready(LinkKey key) {
   return false;
 }
 
+std::vector<LinkKey> LocalLinks::close_up_to(link::Lane last) {
+  std::vector<LinkKey> closed;
+  for (size_t index = 0; index < ready_.size(); ++index) {
+    if (!is_up_to(last, key_at(index))) continue;
+    wanted_[index] = false;
+    if (ready_[index].exchange(false)) closed.push_back(key_at(index));
+  }
+  closing_ = true;
+  errands_->post([self = shared_from_this(), last] {
+    std::erase_if(self->attempts_, [&](const auto& entry) { return is_up_to(last, entry.first); });
+    self->closing_ = false;
+  });
+  return closed;
+}
+
 void LocalLinks::on_message(int peer, Message& message) {
   errands_->post([self = shared_from_this(), peer, kept = std::make_shared<Message>(std::move(message))] {
     self->hear(peer, *kept);
@@ -139,8 +154,8 @@ void LocalLinks::conclude(LinkKey key) {
   }
   const bool is_direct = attempt.route == Route::device && shares_process(key.peer);
   const bool is_mapped = attempt.route == Route::device && !is_direct;
-  memory_->keep(attempt.own);
-  memory_->keep(attempt.peers);
+  memory_->keep(key.lane, bundle(attempt.own, attempt.peers),
+                attempt.route == Route::device ? end_bytes() : 0);
   Link link{.own = static_cast<Mailbox*>(attempt.own.get()),
             .peers = static_cast<Mailbox*>(attempt.peers.get())};
   link.own_slots = reinterpret_cast<std::byte*>(link.own + memory_->channels());

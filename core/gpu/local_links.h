@@ -19,6 +19,10 @@ class LocalLinks : public std::enable_shared_from_this<LocalLinks> {
   // Begins to make the link if need be. The doorbell rings when it is ready.
   bool is_ready(link::LinkKey key);
 
+  // Lets go of links that neither end is using. Returns which.
+  std::vector<link::LinkKey> close_up_to(link::Lane last);
+  bool is_closing() const { return closing_; }
+
   void on_message(int peer, bootstrap::Message& message);
 
  private:
@@ -46,6 +50,7 @@ class LocalLinks : public std::enable_shared_from_this<LocalLinks> {
   std::vector<bootstrap::GpuCard> cards_;
   int rank_;
   std::vector<std::atomic<bool>> wanted_, ready_;
+  std::atomic<bool> closing_ = false;
   std::map<link::LinkKey, Attempt> attempts_;
 };
 

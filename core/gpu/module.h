@@ -11,7 +11,7 @@
 namespace weft::gpu {
 
 // Raise it with any change to this file or to wire.h.
-inline constexpr uint32_t kModuleRevision = 3;
+inline constexpr uint32_t kModuleRevision = 4;
 
 // The name of a module's one export, a `const Module`.
 inline constexpr const char* kModuleSymbol = "weftGpuModule";

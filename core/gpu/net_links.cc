@@ -38,13 +38,29 @@ void NetLinks::on_message(int peer, bootstrap::Message& message) {
   route_.on_message({peer, link::take_lane(message)}, message);
 }
 
+std::vector<link::LinkKey> NetLinks::close_up_to(link::Lane last) {
+  std::vector<link::LinkKey> closed;
+  {
+    const std::lock_guard lock(in_use_);
+    for (size_t index = 0; index < ready_.size(); ++index) {
+      if (is_up_to(last, key_at(index)) && ready_[index].exchange(nullptr) != nullptr)
+        closed.push_back(key_at(index));
+    }
+  }
+  const bootstrap::ControlLock lock;
+  route_.close_up_to(last);
+  return closed;
+}
+
 bool NetLinks::pump() {
+  const std::shared_lock lock(in_use_);
   bool progressed = false;
   for (Relay* relay : ready_) progressed |= relay != nullptr && relay->pump();
   return progressed;
 }
 
 bool NetLinks::is_flushed() const {
+  const std::shared_lock lock(in_use_);
   return std::all_of(ready_.begin(), ready_.end(),
                      [](const Relay* relay) { return relay == nullptr || relay->is_flushed(); });
 }

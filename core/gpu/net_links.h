@@ -1,6 +1,7 @@
 #pragma once
 
 #include <set>
+#include <shared_mutex>
 
 #include "gpu/relay.h"
 
@@ -21,6 +22,12 @@ class NetLinks {
 
   bool is_flushed() const;
 
+  // Closes links that neither end is using. Returns which.
+  std::vector<link::LinkKey> close_up_to(link::Lane last);
+  bool is_closing() const { return route_.is_closing(); }
+
+  link::NetRoute& route() { return route_; }
+
   // These require the control lock.
   void on_message(int peer, bootstrap::Message& message);
   const std::set<int>& third_party_peers() const { return route_.third_party_peers(); }
@@ -32,6 +39,7 @@ class NetLinks {
   bool may_lend_;
   std::vector<Relay*> made_;  // The route owns them.
   std::vector<std::atomic<Relay*>> ready_;
+  mutable std::shared_mutex in_use_;  // Shared by whoever uses a ready one.
   link::NetRoute route_;
 };
 

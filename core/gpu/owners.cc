@@ -116,6 +116,8 @@ void keep_until(const Device& device, Owned event, Owned held) noexcept {
 
 void await_releases() noexcept { await_pending(100ms); }
 
+bool has_pending_releases() { return per_process<Releases>().pending > 0; }
+
 Pinned PinnedPool::take(size_t bytes) {
   const size_t size = std::bit_ceil(in_whole_pages(bytes));
   std::unique_lock lock(mutex_);

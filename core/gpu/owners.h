@@ -53,6 +53,7 @@ void keep_until(const Device& device, Owned event, Owned held) noexcept;
 
 // Gives the background a moment to catch up, so that usually nothing is left when a communicator has ended.
 void await_releases() noexcept;
+bool has_pending_releases();
 
 // Pinned memory for single launches. Blocks are used again, since pinning one takes far longer than a call.
 class PinnedPool : public std::enable_shared_from_this<PinnedPool> {

@@ -9,6 +9,9 @@
 namespace weft::gpu {
 
 inline int index_of(link::LinkKey key) { return link_index(static_cast<int>(key.lane), key.peer); }
+inline link::LinkKey key_at(size_t index) {
+  return {static_cast<int>(index / link::kLanes), static_cast<link::Lane>(index % link::kLanes)};
+}
 
 // All that one rank's kernels touch, but for the user's buffers. Launches and graphs share in owning it, so
 // it can outlive its communicator.
@@ -20,6 +23,7 @@ class RankMemory {
   int channels() const { return rank_.channels; }
   size_t slot_bytes() const { return rank_.slot_bytes; }
   Status& status() const { return *status_.on_host<Status>(); }
+  Status* status_on_device() const { return rank_.status; }
   PinnedPool& pool() const { return *pool_; }
 
   // These are the device's addresses.
@@ -37,7 +41,13 @@ class RankMemory {
   size_t mailboxes_bytes() const { return channels() * sizeof(Mailbox); }
   size_t slots_bytes() const { return slot_offset(slot_bytes(), channels(), 0); }
 
-  void keep(Owned owned);
+  // For a link of that lane. So many bytes of it are on this device.
+  void keep(link::Lane lane, Owned owned, size_t device_bytes);
+
+  // Lets go of the scratch and of the links' memory, after which those links start from their first message.
+  void suspend(link::Lane last);
+  void resume();  // Takes the scratch, unless it has that.
+  link::MemoryUse use() const;
 
   // Keeps the mapping of a peer's region in place of the last one of that number. It may be null.
   void keep_region(int peer, int number, Owned mapping);
@@ -48,13 +58,22 @@ class RankMemory {
     std::byte barrier_bytes[2];
   };
 
+  struct ForLinks {
+    std::vector<Owned> owned;
+    size_t device_bytes = 0;
+  };
+
   template <typename T>
   T* make(size_t count, Memory kind = Memory::device);
 
   Device device_;
   std::shared_ptr<PinnedPool> pool_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::vector<Owned> kept_;
+  size_t kept_bytes_ = 0;
+  std::array<ForLinks, link::kLanes> for_links_;
+  Owned scratch_;
+  size_t scratch_bytes_ = 0;
   std::map<std::pair<int, int>, Owned> regions_;
   Pinned status_;
   Rank rank_{};  // As it was before the first launch.

@@ -71,7 +71,7 @@ void Regions::on_message(int peer, Message& message) {
 }
 
 void Regions::lend_over(link::LinkKey key) {
-  borrowers_[key.peer].lanes.push_back(key.lane);
+  borrowers_[key.peer].lanes.insert(key.lane);
   tell_kernels(key.peer);
   offer_all();
 }

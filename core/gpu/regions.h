@@ -43,7 +43,7 @@ class Regions : public std::enable_shared_from_this<Regions> {
     size_t offset = 0;
   };
   struct Borrower {
-    std::vector<link::Lane> lanes;
+    std::set<link::Lane> lanes;
     uint64_t offered = 0;  // A bit for each region.
     uint64_t accepted = 0;
   };

@@ -32,7 +32,7 @@ void Relay::make_memory() {
   headers_ = Mapping(memory_->channels() * sizeof(Headers));
   const Pinned slots =
       on_device_ ? Pinned{allocate(device, Memory::shared, 2 * bytes)} : pin(device, 2 * bytes);
-  memory_->keep(bundle(mailboxes_, slots));
+  memory_->keep(key_.lane, bundle(mailboxes_, slots), on_device_ ? 2 * bytes : 0);
   slots_ = on_device_ ? slots.on_device<std::byte>() : slots.data;
   memory_->write(memory_->link(key_), Link{.own = mailboxes_.on_device<Mailbox>(),
                                            .peers = mailboxes_.on_device<Mailbox>() + memory_->channels(),

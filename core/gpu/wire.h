@@ -129,6 +129,10 @@ struct Status {
   alignas(128) Progress collectives;
   Progress sends[kMostRanks];  // By peer. A Send to the rank itself counts only here.
   Progress receives[kMostRanks];
+  // See Handoff. The first releases the ticket, and only the host writes the last.
+  alignas(128) uint32_t handed_over;
+  uint64_t ticket;
+  alignas(128) uint32_t served;
 };
 
 // One rank of one communicator, in Memory::device. The launches that name it must run one after another.
@@ -179,12 +183,20 @@ struct Work {
 
   uint64_t scale = 0;                // For a scaled sum, the Scalar for this rank's input.
   const void* late_scale = nullptr;  // Or an element that holds it when the call runs.
+  const std::byte* bias = nullptr;   // Folded into the output at the end.
   uint32_t divisor = 1;              // Of a final sum.
   uint32_t next = 0;                 // The index of the work that follows in its strand, or 0.
   uint8_t type = 0;                  // An ncclDataType_t, if the call reduces.
   Combine combine = Combine::sum;
   uint8_t input_region = 0;  // Not 0 if peers may read the buffer in place.
   uint8_t output_region = 0;
+};
+
+// Puts work of the host in a stream's order. One launch hands it over, and a later one waits until it is
+// served.
+struct Handoff {
+  Status* status = nullptr;
+  uint64_t ticket = 0;  // Tells the host which work it is. 0 in the launch that waits.
 };
 
 inline constexpr uint32_t kGpuThreads = 512;  // Of a block.
@@ -203,6 +215,7 @@ struct Launch {
   // The works after the inline ones, in Memory::pinned or Memory::device. They must last until the kernel has
   // ended or, if it was captured, until the graph is gone.
   const Work* more = nullptr;
+  Handoff handoff;  // In place of any strands.
   Work works[kInlineWorks];
 };
 static_assert(sizeof(Launch) <= 4096, "the limit on a kernel's arguments");

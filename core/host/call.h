@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/element.h"
+#include "schedule/steering.h"
 #include "schedule/step.h"
 
 namespace weft::host {
@@ -12,6 +13,15 @@ namespace weft::host {
 enum class Operator : uint8_t { sum, product, max, min, average, premultiplied_sum };
 inline constexpr std::array kOperatorNames{"ncclSum", "ncclProd", "ncclMax",
                                            "ncclMin", "ncclAvg",  "PreMulSum"};
+
+// What few calls have: the ncclCollConfig_t of one, or the `acc` of an AllReduceWithBias.
+struct CallExtras {
+  schedule::Selection selection;
+  int least_blocks = 1;
+  int most_blocks = schedule::kMostBlocks;
+  uint64_t profiler_tag = 0;
+  const std::byte* bias = nullptr;  // Folded into the output at the end.
+};
 
 // A data call whose arguments have been checked.
 struct Call {
@@ -34,6 +44,7 @@ struct Call {
   Scalar scale{};                             // For a pre-multiplied sum.
   const void* late_scale = nullptr;           // Or where it will be when the call runs.
   std::vector<schedule::UnevenBlock> uneven;  // For AlltoAllv, in bytes.
+  const CallExtras* extras = nullptr;
 
   size_t bytes() const { return count * kElementTypes[type].bytes; }
 };

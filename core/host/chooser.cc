@@ -59,7 +59,7 @@ Shape Chooser::consult(Consultation& known) {
   const auto function = static_cast<ncclFunc_t>(demand.collective);
   const size_t bytes = whole_bytes(demand, fabric_.ranks);
   plugin::CostTable answer = known.offered;
-  const int channels = tuner_->adjust(function, bytes, answer);
+  const int channels = tuner_->adjust(function, bytes, answer, demand.in_windows);
   // Bit by bit, which is quick and lets a NaN equal itself.
   // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison)
   if (std::memcmp(&answer, &known.answer, sizeof answer) != 0 || channels != known.channels || !known.shape)
@@ -98,11 +98,12 @@ Shape Chooser::judge(const Consultation& known) {
     }
   }
   if (!best) {
-    if (fabric_.steering.wish(collective, Parameter::algorithm).by != schedule::Decider::api &&
+    if (known.demand.selection == schedule::Selection() &&
+        fabric_.steering.wish(collective, Parameter::algorithm).by != schedule::Decider::api &&
         fabric_.steering.wish(collective, Parameter::protocol).by != schedule::Decider::api) {
       fail(ncclInvalidUsage, "tuner {} leaves no algorithm to run {}", tuner_->name(), name(collective));
     }
-    overrule("it rules out all that weftCommSetSchedule allows for {}", name(collective));
+    overrule("it rules out all that weftCommSetSchedule or algSelection allows for {}", name(collective));
     best = schedule::choose(fabric_, known.demand);
   }
   if (known.channels == 0) return *best;

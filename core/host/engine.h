@@ -21,6 +21,17 @@ class Engine : public Ledger {
   // For a collective that is given up for want of a schedule.
   void forgo(const Call& call, const Error& error);
 
+  // While no call runs. What it gives back is taken again as calls need it.
+  void suspend(link::Lane last) {
+    links_.close_up_to(last);
+    for (Mover& mover : movers_) mover.release_scratch();
+  }
+  link::MemoryUse memory_use() const {
+    link::MemoryUse use = links_.memory_use();
+    for (const Mover& mover : movers_) use.suspendable += mover.scratch_bytes();
+    return use;
+  }
+
   // Sends and receives share links but not queues, so threads take turns at them.
   bool try_lock_pairs() { return !pairs_locked_.exchange(true, std::memory_order_acquire); }
   void unlock_pairs() { pairs_locked_.store(false, std::memory_order_release); }

@@ -41,7 +41,10 @@ Mover::Mover(link::Links& links, link::Lane lane, const Options& options, const 
       is_unsettled_(most_peers(lane, ranks_)) {}
 
 std::byte* Mover::scratch() {
-  if (scratch_.data() == nullptr) scratch_ = Mapping(options_.scratch_bytes);
+  if (scratch_.data() == nullptr) {
+    scratch_ = Mapping(options_.scratch_bytes);
+    scratch_bytes_ = scratch_.size();
+  }
   return scratch_.data();
 }
 

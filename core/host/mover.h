@@ -39,6 +39,13 @@ class Mover {
 
   Mover(link::Links& links, link::Lane lane, const Options& options, const CallCheck& check);
 
+  // It is taken again when a step needs it.
+  void release_scratch() {
+    scratch_ = {};
+    scratch_bytes_ = 0;
+  }
+  size_t scratch_bytes() const { return scratch_bytes_; }
+
   // Does all of the step, or none of it and says why.
   Outcome run(const Task& task, const schedule::Step& step, const Refill* refill, Obstacle& obstacle);
 
@@ -120,6 +127,7 @@ class Mover {
   List<Outbound> outbound_;
 
   Mapping scratch_;
+  std::atomic<size_t> scratch_bytes_ = 0;  // For any thread to read.
   std::map<int, SlotWriter> slot_writers_;
   std::vector<int> unsettled_;
   std::vector<bool> is_unsettled_;

@@ -9,6 +9,12 @@
 namespace weft::host {
 namespace {
 
+[[gnu::noinline]] void fold_bias(const Call& call, const Task& task) {
+  if (call.extras->bias == nullptr || call.count == 0) return;
+  const std::array<const std::byte*, 2> sources{call.output, call.extras->bias};
+  fold_kernel(call.type, bias_combine(task))({.sources = sources, .out = call.output, .count = call.count});
+}
+
 // After this many, the other operations of a group get their turn.
 constexpr int kStepsInARow = 64;
 
@@ -139,6 +145,7 @@ inline void Operation::complete() {
   if (is_send() && plan_.extent.rounds == 0 && call_->count > 0)
     std::memmove(call_->output, call_->input, call_->bytes());
   if (plan_.task.output_store == Store::streamed) finish_streaming();
+  if (call_->extras != nullptr) fold_bias(*call_, plan_.task);
   state_ = State::completed;
   queue_->completed.store(sequence_ + 1, std::memory_order_release);
 }

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "host/call_check.h"
+#include "host/windows.h"
 #include "schedule/schedule.h"
 
 namespace weft::host {
@@ -44,6 +45,14 @@ void prepare_reduction(const Call& call, const schedule::Shape& shape, Task& tas
   task.fold = fold_kernel(call.type, task.combine);
 }
 
+// Only by buffers that every rank uses, so that all get the same answer.
+bool is_in(const Windows& windows, const Call& call, int ranks) {
+  using enum schedule::Collective;
+  const size_t input_bytes = call.bytes() * (call.collective == reduce_scatter ? ranks : 1);
+  return (call.collective == broadcast || windows.hold(call.input, input_bytes)) &&
+         (call.collective == reduce || windows.hold(call.output, output_bytes(call, ranks)));
+}
+
 }  // namespace
 
 Plan Planner::plan_transfer(const Call& call) const {
@@ -65,9 +74,12 @@ Plan Planner::plan_transfer(const Call& call) const {
 }
 
 schedule::Demand demand_of(const Call& call) {
-  if (!schedule::reduces(call.collective)) return {call.collective, call.bytes()};
   const ElementType& type = kElementTypes[call.type];
-  return {call.collective, call.count, type.bytes, type.narrow_float};
+  schedule::Demand demand = schedule::reduces(call.collective)
+                                ? schedule::Demand{call.collective, call.count, type.bytes, type.narrow_float}
+                                : schedule::Demand{call.collective, call.bytes()};
+  if (call.extras != nullptr) demand.selection = call.extras->selection;
+  return demand;
 }
 
 void Planner::steer(schedule::Parameter parameter, std::string_view text) {
@@ -76,15 +88,21 @@ void Planner::steer(schedule::Parameter parameter, std::string_view text) {
 }
 
 void Planner::reconsider(const Call& call, const Key& key, Remembered& last) {
-  const schedule::Demand demand = demand_of(call);
+  schedule::Demand demand = demand_of(call);
+  demand.in_windows =
+      chooser_.asks_tuner(demand) && windows_ != nullptr && is_in(*windows_, call, fabric_.ranks);
   const bool is_uneven = call.collective == schedule::Collective::all_to_all_v;
   schedule::Shape shape = shape_of(call, demand);
+  if (key.has_extras && fabric_.is_gpu() && call.count > 0) {
+    shape.channels = std::min(
+        {std::max<int>(shape.channels, call.extras->least_blocks), call.extras->most_blocks, fabric_.blocks});
+  }
   shape.root = call.root;
   shape.in_place = key.in_place;
   if (last.key == key && !is_uneven && shape == last.plan.shape) return;
   log::info(NCCL_TUNING, "{}: {} Bytes -> Algo {} proto {} channels {}", name(call.collective), call.bytes(),
             name(shape.algorithm), name(shape.protocol), shape.channels);
-  last = {key, is_uneven || chooser_.asks_tuner(demand), plan_collective(call, shape)};
+  last = {key, is_uneven || key.has_extras || chooser_.asks_tuner(demand), plan_collective(call, shape)};
 }
 
 schedule::Shape Planner::shape_of(const Call& call, const schedule::Demand& demand) {

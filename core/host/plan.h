@@ -8,6 +8,8 @@
 
 namespace weft::host {
 
+class Windows;
+
 // What all the steps of one call share.
 struct Task {
   const std::byte* input = nullptr;
@@ -41,6 +43,9 @@ struct Plan {
 // What matters to the choice of its schedule.
 schedule::Demand demand_of(const Call& call);
 
+// How a bias is folded into the result of such a task.
+inline Combine bias_combine(const Task& task) { return task.scaled ? Combine::sum : task.combine; }
+
 class Planner {
  public:
   // An output of `streaming_bytes` would not stay in the cache anyway.
@@ -48,6 +53,9 @@ class Planner {
       : fabric_(fabric), rank_(rank), streaming_bytes_(streaming_bytes), chooser_(fabric) {}
 
   Chooser& chooser() { return chooser_; }
+
+  // The tuner is told of calls on their buffers.
+  void consider(const Windows& windows) { windows_ = &windows; }
 
   // Takes effect from the next plan.
   void steer(schedule::Parameter parameter, std::string_view text);
@@ -57,7 +65,8 @@ class Planner {
     if (schedule::is_point_to_point(call.collective)) return plan_transfer(call);
     // Programs repeat their calls, so each collective keeps its last plan.
     Remembered& last = last_[static_cast<size_t>(call.collective)];
-    const Key key{call.count, call.root, call.type, call.op, call.input == call.output};
+    const Key key{
+        call.count, call.root, call.type, call.op, call.input == call.output, call.extras != nullptr};
     if (last.key != key || last.may_change) [[unlikely]] {
       reconsider(call, key, last);
     }
@@ -71,6 +80,7 @@ class Planner {
     ncclDataType_t type;
     Operator op;
     bool in_place;
+    bool has_extras;
 
     bool operator==(const Key&) const = default;
   };
@@ -90,6 +100,7 @@ class Planner {
   size_t streaming_bytes_;
   std::array<Remembered, static_cast<size_t>(schedule::Collective::send)> last_;
   Chooser chooser_;
+  const Windows* windows_ = nullptr;
 };
 
 }  // namespace weft::host

@@ -53,6 +53,7 @@ CallTrace::CallTrace(GroupTrace& group, const Call& call, void* stream)
   } else {
     describe(event.collApi);
     event.collApi.root = call.root;
+    if (call.extras != nullptr) event.collApi.userTag = call.extras->profiler_tag;
   }
   api_.start(audience_, event, &group.api_);
   api_.stop();
@@ -77,6 +78,7 @@ void CallTrace::queue(const Call& call, const Plan& plan) {
     event.coll.sendBuff = call.input;
     event.coll.recvBuff = call.output;
     event.coll.root = call.root;
+    if (call.extras != nullptr) event.coll.userTag = call.extras->profiler_tag;
     event.coll.nWarps = profiling_.warps;
     event.coll.algo = detail::kProfiledAlgorithms[schedule::nccl_row(plan.shape.algorithm)];
     event.coll.proto = detail::kProfiledProtocols[static_cast<size_t>(plan.shape.protocol)];

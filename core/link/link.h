@@ -10,8 +10,15 @@
 namespace weft::link {
 
 // Collectives and point-to-point calls have a link each, so that neither can hold up the other.
-enum class Lane : uint8_t { collective, point_to_point };
-inline constexpr int kLanes = 2;
+enum class Lane : uint8_t { collective, point_to_point, one_sided };
+inline constexpr int kLanes = 2;  // That an engine drives. Puts and signals have a driver of their own.
+inline constexpr int kAllLanes = 3;
+
+// In bytes. Memory that two ranks share counts half for each.
+struct MemoryUse {
+  uint64_t suspendable = 0;
+  uint64_t persistent = 0;
+};
 
 // A link also breaks when the peer has failed for another rank's fault. The control channel knows whose, and
 // gets this long to say so.

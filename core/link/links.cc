@@ -1,5 +1,7 @@
 #include "link/links.h"
 
+#include <sys/mman.h>
+
 #include "base/log.h"
 
 namespace weft::link {
@@ -8,14 +10,56 @@ using bootstrap::ControlLock;
 using bootstrap::Kind;
 using bootstrap::Message;
 
-Links::Links(bootstrap::Mesh& mesh, int rank, size_t message_bytes, NetOrReason net)
+Links::Links(bootstrap::Mesh& mesh, int rank, size_t message_bytes)
     : mesh_(mesh),
       rank_(rank),
       message_bytes_(message_bytes),
-      entries_(mesh.roster().size() * kLanes),
-      regions_(mesh),
-      net_route_(std::move(net), mesh, rank, std::bind_front(&Links::make_net_link, this),
-                 [this](LinkKey key) { publish(key, net_links_.at(key)); }) {}
+      entries_(mesh.roster().size() * kAllLanes),
+      regions_(mesh) {}
+
+Links::Links(bootstrap::Mesh& mesh, int rank, size_t message_bytes, NetOrReason net)
+    : Links(mesh, rank, message_bytes) {
+  net_route_ = &own_route_.emplace(std::move(net), mesh, rank, std::bind_front(&Links::make_net_link, this),
+                                   std::bind_front(&Links::publish_net_link, this));
+}
+
+void Links::borrow(NetRoute& route) {
+  net_route_ = &route;
+  route.hand_over(Lane::one_sided, std::bind_front(&Links::make_net_link, this),
+                  std::bind_front(&Links::publish_net_link, this));
+}
+
+void Links::close_up_to(Lane last) {
+  const ControlLock lock;
+  const auto forget = [&](const auto& link) {
+    if (!is_up_to(last, link.first)) return false;
+    entry(link.first).link = nullptr;
+    entry(link.first).begun = false;
+    return true;
+  };
+  std::erase_if(shm_links_, forget);
+  std::erase_if(net_links_, forget);
+  net_route_->close_up_to(last);
+  // Peers keep it mapped, but only collectives put anything there.
+  if (outbox_.shareable && madvise(outbox_.memory.data(), outbox_bytes(), MADV_REMOVE) != 0)
+    fail_system("give back shared memory");
+}
+
+MemoryUse Links::memory_use() const {
+  const ControlLock lock;
+  MemoryUse use;
+  const auto count = [&](LinkKey key, size_t bytes) {
+    (key.lane == Lane::one_sided ? use.persistent : use.suspendable) += bytes;
+  };
+  bool uses_outbox = false;
+  for (const auto& [key, link] : shm_links_) {
+    count(key, ShmLink::bytes_needed(message_bytes_) / 2);
+    uses_outbox |= key.lane == Lane::collective;
+  }
+  for (const auto& [key, link] : net_links_) count(key, link->memory_bytes());
+  if (uses_outbox) use.suspendable += outbox_bytes();
+  return use;
+}
 
 void Links::fail_all(const Error& error) noexcept {
   const ControlLock lock;
@@ -31,7 +75,7 @@ void Links::request(LinkKey key) {
 void Links::begin(LinkKey key) {
   if (entry(key).begun.exchange(true)) return;
   if (!bootstrap::may_share_memory(mesh_.roster()[rank_], mesh_.roster()[key.peer])) {
-    net_route_.begin(key);
+    net_route_->begin(key);
   } else if (rank_ < key.peer) {
     offer_memory(key);
   } else {
@@ -105,7 +149,7 @@ std::unique_ptr<ShmLink> Links::make_shm_link(LinkKey key, std::shared_ptr<const
 void Links::fall_back(LinkKey key, const Error& reason) {
   log::info(NCCL_INIT | NCCL_SHM, "rank {} cannot share memory with {}: {}", rank_, describe(key.peer),
             reason.what());
-  net_route_.begin(key);
+  net_route_->begin(key);
 }
 
 std::shared_ptr<NetChannels> Links::make_net_link(LinkKey key, NetChannels::Ends ends) {
@@ -124,7 +168,7 @@ void Links::on_message(int peer, Message& message) {
   if (kind == Kind::region_offer || kind == Kind::region_accept || kind == Kind::region_withdrawn) {
     return regions_.on_message(peer, message);
   }
-  const LinkKey key{peer, take_lane(message)};
+  const LinkKey key{peer, take_lane(message, kAllLanes)};
   if (kind == Kind::link_wanted) return begin(key);
   // Calls may be using it. Only a net link goes on to set up further channels.
   const bool is_for_net = kind == Kind::net_handle || kind == Kind::net_connecting;
@@ -141,7 +185,7 @@ void Links::on_message(int peer, Message& message) {
     entry(key).begun = true;
     offered_.erase(key);
     shm_links_.erase(key);
-    net_route_.on_message(key, message);
+    net_route_->on_message(key, message);
   }
 }
 

@@ -22,6 +22,16 @@ class Links {
   Links(bootstrap::Mesh& mesh, int rank, size_t message_bytes, NetOrReason net);
   void on_message(int peer, bootstrap::Message& message);
 
+  // Beside a GPU's links: only for the one-sided lane, and over the route that those have.
+  Links(bootstrap::Mesh& mesh, int rank, size_t message_bytes);
+  void borrow(NetRoute& route);
+
+  // Closes links that neither end is using, and gives back their memory. They are made again on their next
+  // use.
+  void close_up_to(Lane last);
+  bool is_closing() const { return net_route_->is_closing(); }
+  MemoryUse memory_use() const;
+
   // Null while the link is being made. The doorbell rings when it is ready.
   Link* find(int peer, Lane lane) {
     const Entry& known = entry({peer, lane});
@@ -43,7 +53,7 @@ class Links {
   void advance_outbox() { ++outbox_messages_; }
 
   // Requires the control lock.
-  const std::set<int>& third_party_peers() const { return net_route_.third_party_peers(); }
+  const std::set<int>& third_party_peers() const { return net_route_->third_party_peers(); }
 
   Regions& regions() { return regions_; }
   std::string describe(int peer) const { return mesh_.describe(peer); }
@@ -60,7 +70,7 @@ class Links {
     std::shared_ptr<const Mapping> outbox;
   };
 
-  Entry& entry(LinkKey key) { return entries_[key.peer * kLanes + static_cast<int>(key.lane)]; }
+  Entry& entry(LinkKey key) { return entries_[key.peer * kAllLanes + static_cast<int>(key.lane)]; }
   void request(LinkKey key);
   void begin(LinkKey key);
   bootstrap::Message introduction(bootstrap::Kind kind, Lane lane);
@@ -73,6 +83,7 @@ class Links {
   void fall_back(LinkKey key, const Error& reason);
   std::shared_ptr<NetChannels> make_net_link(LinkKey key, NetChannels::Ends ends);
   void publish(LinkKey key, Link* link);
+  void publish_net_link(LinkKey key) { publish(key, net_links_.at(key)); }
 
   bootstrap::Mesh& mesh_;
   int rank_;
@@ -85,7 +96,8 @@ class Links {
   uint64_t outbox_messages_ = 0;
   std::map<LinkKey, std::unique_ptr<ShmLink>> shm_links_;
   std::map<LinkKey, NetLink*> net_links_;  // The route owns them.
-  NetRoute net_route_;
+  std::optional<NetRoute> own_route_;
+  NetRoute* net_route_ = nullptr;
 };
 
 }  // namespace weft::link

@@ -18,6 +18,7 @@ class NetLink final : public Link {
   static size_t largest_payload(const plugin::Net& net);
 
   NetChannels& channels() { return channels_; }
+  size_t memory_bytes() const { return out_.size() + in_.size(); }
 
   Incoming peek(size_t bytes) override;
   void consume() override;

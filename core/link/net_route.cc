@@ -77,7 +77,8 @@ struct NetRoute::Setup {
 };
 
 NetRoute::NetRoute(NetOrReason net, bootstrap::Mesh& mesh, int rank, MakeLink make_link, Publish publish)
-    : mesh_(mesh), rank_(rank), make_link_(std::move(make_link)), publish_(std::move(publish)) {
+    : mesh_(mesh), rank_(rank) {
+  makers_.fill({std::move(make_link), std::move(publish)});
   if (const auto* reason = std::get_if<Error>(&net)) {
     why_no_net_ = *reason;
     return;
@@ -118,12 +119,29 @@ std::shared_ptr<NetChannels> NetRoute::make_link(LinkKey key) {
     const ControlLock lock;
     set_up(key, channel);
   };
-  return make_link_(key, {net_, rank_, key.peer, peer, begin_set_up});
+  return makers_[static_cast<size_t>(key.lane)].make_link(key, {net_, rank_, key.peer, peer, begin_set_up});
 }
 
 void NetRoute::publish(LinkKey key) {
   if (!net_->is_bundled()) third_party_peers_.insert(key.peer);
-  publish_(key);
+  makers_[static_cast<size_t>(key.lane)].publish(key);
+}
+
+void NetRoute::close_up_to(Lane last) {
+  const auto closed = std::make_shared<decltype(setups_)>();
+  for (auto next = setups_.begin(); next != setups_.end();) {
+    const auto setup = next++;
+    if (!is_up_to(last, setup->first.first)) continue;
+    setup->second->route = nullptr;
+    closed->insert(setups_.extract(setup));
+  }
+  if (closed->empty()) return;
+  ++*closing_;
+  service_->post([closed, closing = closing_] {
+    closed->clear();
+    --*closing;
+    return true;
+  });
 }
 
 NetRoute::Setup& NetRoute::set_up(LinkKey key, uint8_t channel) {

@@ -24,9 +24,14 @@ struct LinkKey {
   }
 };
 
-inline Lane take_lane(bootstrap::Message& message) {
-  return message.take<bool>() ? Lane::point_to_point : Lane::collective;
+inline Lane take_lane(bootstrap::Message& message, int lanes = kLanes) {
+  const auto lane = message.take<uint8_t>();
+  if (lane >= lanes) fail(ncclInternalError, "a control message names lane {}", lane);
+  return static_cast<Lane>(lane);
 }
+
+// Suspending closes the links of all lanes up to one.
+inline bool is_up_to(Lane last, LinkKey key) { return key.lane <= last; }
 
 // A net plugin, or why there is none, which matters only if some link turns out to need it.
 using NetOrReason = std::variant<std::unique_ptr<plugin::Net>, Error>;
@@ -48,11 +53,24 @@ class NetRoute {
   void begin(LinkKey key) { set_up(key, 0); }
   void on_message(LinkKey key, bootstrap::Message& message);
 
+  // Has somebody else make that lane's links.
+  void hand_over(Lane lane, MakeLink make_link, Publish publish) {
+    makers_[static_cast<size_t>(lane)] = {std::move(make_link), std::move(publish)};
+  }
+
+  // Has idle links closed in the background. They can be begun again. Asking about it needs no lock.
+  void close_up_to(Lane last);
+  bool is_closing() const { return *closing_ > 0; }
+
   // Those linked through a net plugin that is not Weft's own.
   const std::set<int>& third_party_peers() const { return third_party_peers_; }
 
  private:
   struct Setup;
+  struct Maker {
+    MakeLink make_link;
+    Publish publish;
+  };
 
   Setup& set_up(LinkKey key, uint8_t channel);
   std::shared_ptr<NetChannels> make_link(LinkKey key);
@@ -60,8 +78,8 @@ class NetRoute {
 
   bootstrap::Mesh& mesh_;
   int rank_;
-  MakeLink make_link_;
-  Publish publish_;
+  std::array<Maker, kAllLanes> makers_;
+  std::shared_ptr<std::atomic<int>> closing_ = std::make_shared<std::atomic<int>>();
   std::shared_ptr<plugin::Net> net_;
   std::optional<Error> why_no_net_;
   std::set<int> third_party_peers_;

@@ -42,9 +42,10 @@ class TunerAdapter final : public Tuner {
 
   const std::string& name() const override { return name_; }
 
-  int adjust(ncclFunc_t function, size_t bytes, CostTable& costs) override {
+  int adjust(ncclFunc_t function, size_t bytes, CostTable& costs, bool in_windows) override {
     int channels = 0;
-    check_call(name_, "getCollInfo", Abi::adjust(plugin_, context_, function, bytes, costs, &channels));
+    check_call(name_, "getCollInfo",
+               Abi::adjust(plugin_, context_, function, bytes, costs, in_windows, &channels));
     return channels;
   }
 

@@ -37,7 +37,7 @@ class Tuner {
   virtual const std::string& name() const = 0;
 
   // Lets it edit the table. Returns the channels that it wants, or 0.
-  virtual int adjust(ncclFunc_t function, size_t bytes, CostTable& costs) = 0;
+  virtual int adjust(ncclFunc_t function, size_t bytes, CostTable& costs, bool in_windows) = 0;
 
   // Returns `chunk_bytes`, or what it wants instead.
   virtual size_t resize(ncclFunc_t function, size_t bytes, int algorithm, int protocol, int channels,

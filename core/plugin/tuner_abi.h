@@ -10,9 +10,8 @@
 
 namespace weft::plugin {
 
-// Ranks must be asked the same question, but each forms its groups and registers its buffers as it likes.
+// Ranks must be asked the same question, but each forms its groups as it likes.
 inline constexpr int kPipelinedCalls = 1;
-inline constexpr int kRegistered = 0;
 
 inline float** as_declared(CostTable& costs) { return reinterpret_cast<float**>(costs.data()); }
 
@@ -36,7 +35,7 @@ struct TunerAbi<2> {
 
   // It names one cell instead of editing them. Its CollNet flag covers both of those rows.
   static ncclResult_t adjust(const Functions& plugin, void* context, ncclFunc_t function, size_t bytes,
-                             CostTable& costs, int* channels) {
+                             CostTable& costs, bool /*in_windows*/, int* channels) {
     const auto offers = [&](int row) { return costs[row][NCCL_PROTO_SIMPLE] >= 0; };
     int row = NCCL_ALGO_UNDEF;
     int column = NCCL_PROTO_UNDEF;
@@ -58,7 +57,7 @@ struct TunerAbi<3> : TunerAbi<2> {
   using Functions = ncclTuner_v3_t;
 
   static ncclResult_t adjust(const Functions& plugin, void* context, ncclFunc_t function, size_t bytes,
-                             CostTable& costs, int* channels) {
+                             CostTable& costs, bool /*in_windows*/, int* channels) {
     return plugin.getCollInfo(context, function, bytes, kPipelinedCalls, as_declared(costs),
                               NCCL_NUM_ALGORITHMS, NCCL_NUM_PROTOCOLS, channels);
   }
@@ -69,9 +68,9 @@ struct TunerAbi<4> : TunerAbi<3> {
   using Functions = ncclTuner_v4_t;
 
   static ncclResult_t adjust(const auto& plugin, void* context, ncclFunc_t function, size_t bytes,
-                             CostTable& costs, int* channels) {
+                             CostTable& costs, bool in_windows, int* channels) {
     return plugin.getCollInfo(context, function, bytes, kPipelinedCalls, as_declared(costs),
-                              NCCL_NUM_ALGORITHMS, NCCL_NUM_PROTOCOLS, kRegistered, channels);
+                              NCCL_NUM_ALGORITHMS, NCCL_NUM_PROTOCOLS, in_windows ? 1 : 0, channels);
   }
 };
 

@@ -148,7 +148,15 @@ Steering::Wish wish_for(const Fabric& fabric, Collective collective, Parameter p
   return fabric.ranks > 1 ? fabric.steering.wish(collective, parameter) : Steering::Wish();
 }
 
-enum class Hindrance { none, does_not_serve, algorithm_unwanted, protocol_unwanted, determinism, rounding };
+enum class Hindrance {
+  none,
+  does_not_serve,
+  algorithm_unwanted,
+  protocol_unwanted,
+  unselected,
+  determinism,
+  rounding
+};
 
 Hindrance hindrance(const Fabric& fabric, const Demand& demand, const Shape& shape) {
   const Steering::Wish algorithms = wish_for(fabric, demand.collective, Parameter::algorithm);
@@ -156,12 +164,16 @@ Hindrance hindrance(const Fabric& fabric, const Demand& demand, const Shape& sha
   if (!algorithms.allows(shape.algorithm)) return Hindrance::algorithm_unwanted;
   if (!wish_for(fabric, demand.collective, Parameter::protocol).allows(shape.protocol))
     return Hindrance::protocol_unwanted;
+  if (!demand.selection.allows(shape.algorithm, shape.protocol)) return Hindrance::unselected;
   if (!reduces(demand.collective) || demand.collective == Collective::barrier || folds_at_once(shape))
     return Hindrance::none;
   if (fabric.deterministic) return Hindrance::determinism;
+  const auto may_use = [&](Algorithm one) {
+    return algorithms.allows(one) && demand.selection.allows(one, shape.protocol);
+  };
   const bool may_fold_at_once =
-      algorithms.allows(Algorithm::one_shot) ||
-      (demand.collective != Collective::reduce_scatter && algorithms.allows(Algorithm::two_shot));
+      may_use(Algorithm::one_shot) ||
+      (demand.collective != Collective::reduce_scatter && may_use(Algorithm::two_shot));
   const bool rounds_once =
       demand.narrow_float && fabric.machines == 1 && fabric.ranks <= kRanksThatRoundOnce && may_fold_at_once;
   return rounds_once ? Hindrance::rounding : Hindrance::none;
@@ -221,6 +233,8 @@ std::string why_not(const Fabric& fabric, const Demand& demand, Algorithm algori
       return ruled_out(Parameter::algorithm);
     case Hindrance::protocol_unwanted:
       return ruled_out(Parameter::protocol);
+    case Hindrance::unselected:
+      return "the call's algSelection rules it out";
     case Hindrance::determinism:
       return "WEFT_DETERMINISTIC=1 rules it out";
     case Hindrance::rounding:
@@ -256,7 +270,7 @@ Shape choose(const Fabric& fabric, const Demand& demand) {
     for (const Protocol protocol : {Protocol::simple, Protocol::ll128, Protocol::ll}) {
       const Shape shape = usual_shape(fabric, demand, algorithm, protocol);
       const Hindrance hindered = hindrance(fabric, demand, shape);
-      if (hindered == Hindrance::protocol_unwanted) continue;
+      if (hindered == Hindrance::protocol_unwanted || hindered == Hindrance::unselected) continue;
       if (hindered != Hindrance::none) break;
       const double estimate = estimate_microseconds(fabric, demand, shape);
       if (!best || estimate < lowest) {

@@ -52,6 +52,8 @@ struct Demand {
   size_t count = 0;
   size_t element_bytes = 1;
   bool narrow_float = false;
+  bool in_windows = false;  // Only a tuner cares.
+  Selection selection;
 
   bool operator==(const Demand&) const = default;
 };

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <span>
 #include <string>
@@ -81,7 +82,44 @@ auto read_clauses(Decider by, Parameter parameter, std::string_view text, int mo
   return wishes;
 }
 
+// A tag stands for every name that begins with it, such as RING_LL and RING_LL128.
+uint32_t read_tag(std::string_view tag) {
+  static constexpr std::array kRows{"COLLNET_DIRECT", "NVLS",     "RING", "TREE", "PAT",
+                                    "COLLNET_CHAIN",  "NVLSTREE", "SYMK"};
+  const auto begins = [](std::string_view text, std::string_view start) {
+    return same_word(text.substr(0, start.size()), start);
+  };
+  if (begins(tag, "SYMK_")) tag = "SYMK";  // One of NCCL's own kernels, and so none of our algorithms.
+  uint32_t cells = 0;
+  for (const Names rows : {Names(kRows), Names(kAlgorithmNames)}) {
+    for (size_t row = 0; row < rows.size(); ++row) {
+      for (size_t column = 0; column < kProtocolNames.size(); ++column) {
+        if (!tag.empty() && begins(fmt::format("{}_{}", rows[row], kProtocolNames[column]), tag))
+          cells |= Selection::cell(row, column);
+      }
+    }
+  }
+  if (cells != 0) return cells;
+  fail(ncclInvalidArgument, "'{}' begins no ALGORITHM_PROTOCOL; the algorithms are {}, or NCCL's {}", tag,
+       fmt::join(kAlgorithmNames, ", "), fmt::join(kRows, ", "));
+}
+
 }  // namespace
+
+Selection Selection::read(std::string_view text) {
+  std::string bare(text);
+  std::erase_if(bare, [](unsigned char letter) { return std::isspace(letter) != 0; });
+  if (bare.empty()) return {};
+  Selection any{0};
+  for (const std::string& term : split_list(bare, ",")) {
+    const std::vector<std::string> factors = split_list(term, "+");
+    uint32_t all = factors.empty() ? read_tag(term) : ~0U;
+    for (const std::string_view factor : factors)
+      all &= factor.starts_with('^') ? ~read_tag(factor.substr(1)) : read_tag(factor);
+    any.cells |= all;
+  }
+  return any;
+}
 
 Parameter parameter_named(std::string_view word) {
   return static_cast<Parameter>(look_up("parameter", kParameterNames, word));

@@ -24,6 +24,22 @@ inline constexpr size_t kLargestChunk = 64 << 20;
 Parameter parameter_named(std::string_view word);
 Collective collective_named(std::string_view word);
 
+// The pairs of an algorithm and a protocol that one call may use.
+struct Selection {
+  // In the grammar of NCCL's algSelection, such as "RING,TREE+^TREE_LL". Throws if it cannot be read.
+  static Selection read(std::string_view text);
+
+  static constexpr uint32_t cell(size_t algorithm, size_t protocol) {
+    return 1U << (algorithm * kProtocols.size() + protocol);
+  }
+  bool allows(Algorithm algorithm, Protocol protocol) const {
+    return (cells & cell(static_cast<size_t>(algorithm), static_cast<size_t>(protocol))) != 0;
+  }
+  bool operator==(const Selection&) const = default;
+
+  uint32_t cells = ~0U;
+};
+
 // What a user has asked of schedules: by NCCL_ALGO and NCCL_PROTO, and over those through the API.
 class Steering {
  public:

@@ -1,6 +1,7 @@
 weft_test(api
   SOURCES bad_input_test.cc call_check_test.cc collectives_test.cc failures_test.cc gpu_test.cc groups_test.cc
           life_cycle_test.cc reshaping_test.cc streams_test.cc surroundings_test.cc
+          one_sided_test.cc suspend_test.cc variants_test.cc
   USES weft_test_support)
 add_library(awkward_net MODULE awkward_net.cc)
 target_link_libraries(awkward_net PRIVATE weft_sdk ${CMAKE_DL_LIBS})
@@ -37,5 +38,6 @@ foreach(header nccl.h weft.h)
 endforeach()
 
 add_test(NAME api.Library.ExportsTheApiAndLinksNoDriver
-         COMMAND ${here}/check_library.sh $<TARGET_FILE:weft> ${include}/nccl.h ${include}/weft.h)
+         COMMAND ${here}/check_library.sh $<TARGET_FILE:weft> ${here}/nccl_functions.txt
+                 ${include}/nccl.h ${include}/weft.h ${PROJECT_SOURCE_DIR}/core/api/undriven.h)
 add_test(NAME api.Library.KeepsItsLayers COMMAND ${here}/check_layers.sh ${PROJECT_SOURCE_DIR})

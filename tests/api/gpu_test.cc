@@ -5,6 +5,7 @@
 
 #include <list>
 
+#include "api/window.h"
 #include "support/driver.h"
 #include "support/results.h"
 
@@ -48,6 +49,31 @@ TEST(OnGpu, AGraphOfEveryCollectiveIsReplayedBetweenOtherCalls) {
   };
   run({.ranks = 3, .hosting = Hosting::threads}, body);
   run({.ranks = 3, .route = Route::mixed}, body);
+}
+
+TEST(OnGpu, AGraphOfPutsAndCollectivesOutlastsASuspension) {
+  run({.ranks = 3, .route = Route::mixed}, [](Rank& me) {
+    const Stream stream;
+    const Window window(me, 1);
+    Array value(me, std::vector{0});
+    Operation barrier(me, {.count = 20'000});
+    const int before = (me.rank + 2) % 3;
+    const Graph graph(me, stream, [&] {
+      EXPECT_OK(barrier.issue(stream.get()));
+      EXPECT_OK(window.put(value.data(), 1, (me.rank + 1) % 3, 0, stream.get()));
+      EXPECT_OK(issue_wait(me, before, 1, stream.get()));
+    });
+    for (const int round : {10, 20, 30}) {
+      value.write({round + me.rank});
+      barrier.reseed(round);
+      graph.replay();
+      ASSERT_OK(stream.wait(me));
+      barrier.verify();
+      EXPECT_EQ(window.read(), std::vector{round + before});
+      ASSERT_OK(ncclCommSuspend(me.comm, NCCL_SUSPEND_MEM));
+      ASSERT_OK(ncclCommResume(me.comm));
+    }
+  });
 }
 
 TEST(OnGpu, TheDefaultStreamOrdersCallsWithTheProgramsCopies) {

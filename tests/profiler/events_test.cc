@@ -132,6 +132,18 @@ TEST(Profilers, OfEveryVersionHearWhatTheyKnowOfACollective) {
   });
 }
 
+TEST(Profilers, HearTheTagOfTheCallThatHasOne) {
+  run(profiled("v7"), [](Rank& me) {
+    ncclCollConfig_t config = NCCL_COLLCONFIG_INITIALIZER;
+    config.userProfilerTag = 77;
+    int value = 0;
+    EXPECT_OK(ncclAllReduceConfig(&value, &value, 1, ncclInt32, ncclSum, me.comm, nullptr, &config));
+    EXPECT_OK(ncclAllReduce(&value, &value, 1, ncclInt32, ncclSum, me.comm, nullptr));
+    const auto calls = Fake(7).starts(ncclProfileColl);
+    EXPECT_THAT((std::array{calls.at(0)->tag, calls.at(1)->tag}), ElementsAre(77, 0));
+  });
+}
+
 TEST(Profilers, KernelEventsTimeTheWorkAndNotTheQueueing) {
   run(profiled("v7"), [](Rank& me) {
     const auto now = [] {

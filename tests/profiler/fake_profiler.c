@@ -83,6 +83,9 @@ static ncclResult_t start(void* context, void** event, NAMED(ncclProfilerEventDe
     note->count = given->coll.count;
     note->number = given->coll.seqNumber;
     note->peer = given->coll.root;
+#if VERSION >= 7
+    note->tag = given->coll.userTag;
+#endif
 #if VERSION < 4
     fake_notes.name = given->coll.name;
     fake_notes.id = given->coll.commHash;

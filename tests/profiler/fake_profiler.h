@@ -19,6 +19,7 @@ struct Note {
   const char* algorithm;
   size_t count;
   uint64_t number;
+  uint64_t tag;
   int rank;
   int peer;
 };

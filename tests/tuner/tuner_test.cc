@@ -43,6 +43,53 @@ void expect_question(int version, const FakeQuestion& question) {
   }
 }
 
+TEST(Tuner, SeesRegBuffOnlyForWindows) {
+  run(tuned({}), [](Rank& me) {
+    std::vector<int> seen;
+    script.adjust = [&](const FakeQuestion& question) { seen.push_back(question.registered); };
+    const Array values(me, std::vector<int>(8), Memory::registered);
+    const auto reduce = [&](size_t first) {
+      EXPECT_OK(ncclAllReduce(values.data(), values.data() + first, 2, ncclInt32, ncclSum, me.comm, nullptr));
+    };
+    reduce(2);
+    ncclWindow_t window = nullptr;
+    ASSERT_OK(
+        ncclCommWindowRegister(me.comm, values.data(), 4 * sizeof(int), &window, NCCL_WIN_COLL_SYMMETRIC));
+    reduce(2);
+    reduce(3);
+    EXPECT_OK(ncclReduce(values.data(), me.rank == 0 ? values.data() : nullptr, 2, ncclInt32, ncclSum, 0,
+                         me.comm, nullptr));
+    EXPECT_OK(ncclCommWindowDeregister(me.comm, window));
+    reduce(2);
+    EXPECT_EQ(seen, (std::vector{0, 1, 0, 1, 0}));
+  });
+}
+
+TEST(Tuner, ChoosesWithinOneCallsSelection) {
+  run(tuned({.ranks = 3}), [](Rank& me) {
+    std::pair<int, int> chosen;
+    script.adjust = [](const FakeQuestion& question) {
+      if (question.costs[NCCL_ALGO_RING][NCCL_PROTO_LL128] >= 0)
+        prefer(question, NCCL_ALGO_RING, NCCL_PROTO_LL128);
+    };
+    script.resize = [&](const FakeChoice& choice) { chosen = {choice.algorithm, choice.protocol}; };
+    const auto cell_for = [&](const char* selection) {
+      ncclCollConfig_t config = NCCL_COLLCONFIG_INITIALIZER;
+      config.algSelection = selection;
+      int value = 1;
+      EXPECT_OK(ncclAllReduceConfig(&value, &value, 1, ncclInt32, ncclSum, me.comm, nullptr, &config));
+      EXPECT_EQ(value, 3);
+      return chosen;
+    };
+    EXPECT_EQ(cell_for("tree_simple"), std::pair(NCCL_ALGO_TREE, NCCL_PROTO_SIMPLE));
+    EXPECT_EQ(cell_for(nullptr), std::pair(NCCL_ALGO_RING, NCCL_PROTO_LL128));
+    EXPECT_EQ(cell_for("RING + ^RING_LL"), std::pair(NCCL_ALGO_RING, NCCL_PROTO_SIMPLE));
+    EXPECT_EQ(cell_for("SYMK,LogStep_LL+^PAT_LL128"), std::pair(NCCL_ALGO_PAT, NCCL_PROTO_LL));
+    ASSERT_OK(weftCommSetSchedule(me.comm, "algorithm", "Ring"));
+    EXPECT_EQ(cell_for("TREE"), std::pair(NCCL_ALGO_RING, NCCL_PROTO_LL128));
+  });
+}
+
 TEST(Tuner, OfEachVersionSteersTwoCommunicatorsInTurn) {
   for (int version = 2; version <= 7; ++version) {
     const std::string name = "v" + std::to_string(version);

@@ -51,6 +51,25 @@ class Exchange {
     settles_ = true;
   }
 
+  // Instead of a step, once no peer reads the output any more.
+  WEFT_DEVICE void prepare_to_bias(const Task& task, schedule::Range slice) {
+    const Work& work = task.work;
+    std::byte* const output = task.address(schedule::output(slice.offset));
+    from_ = {};
+    to_ = {};
+    settles_ = false;
+    move_.bytes = static_cast<uint32_t>(slice.count * task.element_bytes);
+    move_.operand_count = 2;
+    move_.operands[0] = {output, 0, Carriage::slot};
+    move_.operands[1] = {const_cast<std::byte*>(work.bias) + (output - work.output), 0, Carriage::slot};
+    move_.result_count = 1;
+    move_.results[0] = {output, 0, Carriage::slot};
+    move_.folds = true;
+    move_.type = work.type;
+    move_.combine = work.combine == Combine::scaled_sum ? Combine::sum : work.combine;
+    move_.divisor = 1;
+  }
+
   WEFT_DEVICE bool may_lend() const { return !settles_ && region_ != 0 && to_.count > 0; }
 
   // For all threads.

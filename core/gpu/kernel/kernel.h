@@ -32,7 +32,24 @@ WEFT_DEVICE Outcome try_step(Block& block) {
   return Outcome::done;
 }
 
+// For one thread.
+WEFT_DEVICE void hand_off(const Handoff& handoff) {
+  Status& status = *handoff.status;
+  const uint32_t count = load_relaxed(&status.handed_over);
+  // After an abort the host may not have read the last ticket, and must get no other in its place.
+  if (load_relaxed(&status.abort) != 0) return;
+  if (handoff.ticket != 0) {
+    store_relaxed(&status.ticket, handoff.ticket);
+    return store_release(&status.handed_over, count + 1);
+  }
+  while (load_acquire(&status.served) != count && load_relaxed(&status.abort) == 0) pause();
+}
+
 WEFT_DEVICE void run_block(const Launch& launch, Block& block) {
+  if (launch.handoff.status != nullptr) {
+    if (thread_index() == 0) hand_off(launch.handoff);
+    return;
+  }
   const ShortCall::End end = ShortCall::attempt(launch, block.exchange.move());
   if (end.stage == ShortCall::Stage::done) return;
   const bool leads = thread_index() == 0;

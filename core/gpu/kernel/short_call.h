@@ -37,7 +37,7 @@ class ShortCall {
            shape.algorithm == schedule::Algorithm::one_shot && shape.ranks > 1 &&
            shape.ranks <= static_cast<int>(kThreads) && shape.count > 0 && shape.count <= shape.slice &&
            shape.count * element_bytes_of(work.type) <= kFlaggedBytes && work.next == 0 &&
-           work.combine != Combine::scaled_sum && work.stamps == nullptr;
+           work.combine != Combine::scaled_sum && work.stamps == nullptr && work.bias == nullptr;
   }
 
   // The first threads move the data, and the last ones each attend to a rank.

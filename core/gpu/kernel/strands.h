@@ -111,6 +111,11 @@ class Strands {
       exchange.prepare_to_settle(task);
       return true;
     }
+    if (cursor.at.phase != 0) cursor.at = {cursor.at.round + 1, 0};
+    if (const schedule::Range slice = task.biased(cursor.at); slice.count > 0) {
+      exchange.prepare_to_bias(task, slice);
+      return true;
+    }
     complete_call(task);
     go_to_next_call(task);
     return false;

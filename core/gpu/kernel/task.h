@@ -69,6 +69,12 @@ class Task {
     return schedule::one_shot::keep(schedule::piece_of_round(part_.count, part_.slice, at.round), 0, 0);
   }
 
+  // The rounds after the last fold in the bias, a slice in each.
+  WEFT_DEVICE schedule::Range biased(schedule::Index at) const {
+    if (work.bias == nullptr) return {};
+    return schedule::piece(part_.count, part_.slice, at.round - extent_.rounds);
+  }
+
   WEFT_DEVICE std::byte* address(schedule::Place place) const {
     using schedule::Buffer;
     if (!place) return nullptr;

@@ -69,7 +69,7 @@ Answer ask(Trial& trial, plugin::Tuner& tuner, Answer answer) {
   tables[0].fill({1, 1, 1});
   const CostTable margin = tables[2] = tables[0];
   trial.doing("calling getCollInfo");
-  answer.channels = tuner.adjust(answer.function, answer.bytes, tables[1]);
+  answer.channels = tuner.adjust(answer.function, answer.bytes, tables[1], false);
   require(tables[0] == margin && tables[2] == margin, "getCollInfo wrote outside the table for {}",
           answer.question());
   answer.costs = tables[1];

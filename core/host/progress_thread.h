@@ -5,9 +5,9 @@
 #include "base/thread.h"
 #include "base/waiter.h"
 
-namespace weft::gpu {
+namespace weft::host {
 
-// Polls for what kernels have done. They cannot wake it, so its naps stay short.
+// Polls for what kernels and net plugins have done. They cannot wake it, so its naps stay short.
 class ProgressThread {
  public:
   // `poll` returns whether it got anywhere.
@@ -29,7 +29,7 @@ class ProgressThread {
     thread_.join();
   }
 
-  // Says that a kernel is about to need it.
+  // Says that it is about to be needed.
   void rouse() {
     if (!roused_.exchange(true)) Doorbell::of_this_process().ring();
   }
@@ -40,4 +40,4 @@ class ProgressThread {
   std::thread thread_;
 };
 
-}  // namespace weft::gpu
+}  // namespace weft::host

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+
+#include "bootstrap/mesh.h"
+#include "host/ledger.h"
+
+namespace weft::comm {
+
+// Brings all ranks together for a call that moves no data, and tells each a number from every other. It needs
+// no link: they report to rank 0's control thread, which therefore knows who is missing. A rank attends one
+// at a time. Requires the control lock.
+class Assembly {
+ public:
+  enum class Purpose : uint8_t { register_window, suspend, resume };
+  static const char* name(Purpose purpose);
+
+  Assembly(bootstrap::Mesh& mesh, const host::Ledger& ledger) : mesh_(mesh), ledger_(ledger) {}
+
+  void attend(Purpose purpose, uint64_t number);
+
+  // The numbers by rank, once. The doorbell rings when they have come.
+  std::optional<std::vector<uint64_t>> take_outcome() { return std::exchange(outcome_, std::nullopt); }
+
+  void on_message(int peer, bootstrap::Message& message);
+  void on_departure(int peer) { departures_.emplace(peer, Clock::now()); }
+
+  // Throws if it can never be complete, or has waited for too long.
+  void tick(Clock::time_point now);
+
+ private:
+  struct Attendee {
+    int32_t rank;
+    uint32_t purpose;
+    uint64_t number;
+    uint64_t collectives;  // That it had issued.
+  };
+
+  void admit(const Attendee& attendee);
+  void preside(Clock::time_point now);
+  void check_order(const Attendee& other) const;
+  void conclude(std::vector<uint64_t> numbers);
+  [[noreturn]] void fail_for_departure(int peer, uint32_t purpose) const;
+
+  bootstrap::Mesh& mesh_;
+  const host::Ledger& ledger_;
+  std::optional<Purpose> attending_;
+  std::optional<Attendee> waiting_for_us_;
+  std::optional<std::vector<uint64_t>> outcome_;
+  std::map<int, Clock::time_point> departures_;
+
+  // Rank 0's.
+  std::map<int, Attendee> present_;
+  Clock::time_point opened_;
+  bool reminded_ = false;
+  bool warned_ = false;
+};
+
+}  // namespace weft::comm

@@ -1,6 +1,7 @@
 #include "bootstrap/job_id.h"
 
 #include <atomic>
+#include <cstring>
 
 #include "base/log.h"
 #include "base/params.h"
@@ -49,9 +50,10 @@ JobId JobId::host_at(const SocketAddress& address) {
 ncclUniqueId JobId::encode() const {
   ncclUniqueId id{};
   static_assert(sizeof kMagic + sizeof(JobId) <= sizeof id);
-  Message(Kind::join, kMagic, root, secret, rank0_starts_root, host, old_ranks, parent)
-      .body()
-      .copy(id.internal, sizeof id);
+  // Laid out as a message, but with no allocation: a failure now would leave the root without an owner.
+  void* next = id.internal;
+  const auto put = [&](const auto&... field) { ((next = mempcpy(next, &field, sizeof field)), ...); };
+  put(kMagic, root, secret, rank0_starts_root, host, old_ranks, parent);
   return id;
 }
 

@@ -50,7 +50,9 @@ bool NetChannels::open(int channel, bool sending, plugin::Net::Connection* conne
   if (connection == nullptr) return false;
   End& end = sending ? channels_[channel].out : channels_[channel].in;
   end.connection = connection;
-  for (const Area& area : areas_for_(channel, sending))
+  const Areas areas = areas_for_(channel, sending);
+  end.registrations.reserve(areas.size());  // So that none can be lost.
+  for (const Area& area : areas)
     end.registrations.push_back(net().register_memory(connection, area.bytes, area.kind));
   return true;
 }

@@ -1,6 +1,6 @@
 find_package(nlohmann_json CONFIG REQUIRED)
 weft_test(config
-  SOURCES comm_config_test.cc env_plugin_test.cc files_test.cc log_test.cc params_test.cc ../cli/shell.cc
+  SOURCES env_plugin_test.cc files_test.cc log_test.cc params_test.cc ../cli/shell.cc
   USES weft_test_support weft_comm nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_compile_definitions(config_test PRIVATE WEFT_BIN_DIRECTORY="$<TARGET_FILE_DIR:weft_cli>"
                                                FAKES="${CMAKE_CURRENT_BINARY_DIR}"
@@ -20,5 +20,5 @@ endforeach()
 
 set(reference ${CMAKE_CURRENT_SOURCE_DIR}/reference.sh)
 set(page ${PROJECT_SOURCE_DIR}/docs/settings.md)
-add_test(NAME config.Reference.IsCurrent COMMAND ${reference} check $<TARGET_FILE:weft_cli> ${page})
+add_test(NAME config.Reference.IsCurrent COMMAND ${WEFT_OWN_SETTINGS} ${reference} check $<TARGET_FILE:weft_cli> ${page})
 add_custom_target(settings_page COMMAND ${reference} write $<TARGET_FILE:weft_cli> ${page})

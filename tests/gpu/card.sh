@@ -208,7 +208,7 @@ gpus_of() { sed -n "/^GPUs through $1:/,/^[^ ]/{/^    [0-9]*: /p}" "$out/logs/we
 
 choose_device() {
   local tool
-  unset "${!WEFT_@}" "${!NCCL_@}" "${!OMPI_@}" "${!PMI@}" "${!SLURM_@}" "${!GTEST_@}" RANK WORLD_SIZE
+  unset "${!WEFT_@}" "${!NCCL_@}" "${!RCCL_@}" "${!OMPI_@}" "${!PMI@}" "${!SLURM_@}" "${!GTEST_@}" RANK WORLD_SIZE
   export NCCL_SOCKET_IFNAME=lo NCCL_CONF_FILE=/dev/null WEFT_SYSTEM_CONF_DIR=/nonexistent
   # Streams that share a hardware queue wait for each other, which ranks on one GPU must not.
   export CUDA_DEVICE_MAX_CONNECTIONS=32 GPU_MAX_HW_QUEUES=16

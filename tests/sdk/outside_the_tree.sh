@@ -6,8 +6,7 @@ source=$1 build=$2
 folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
 cd "$folder"
-export NCCL_SOCKET_IFNAME=lo CMAKE_BUILD_TYPE=None CXXFLAGS=-Werror
-export NCCL_CONF_FILE=/dev/null WEFT_SYSTEM_CONF_DIR=/nonexistent
+export CMAKE_BUILD_TYPE=None CXXFLAGS=-Werror
 
 step() { echo "==> $*"; }
 die() {

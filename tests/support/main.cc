@@ -11,7 +11,7 @@ void forget_the_callers_settings() {
   std::vector<std::string> names;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string setting = *entry;
-    if (setting.starts_with("NCCL_") || setting.starts_with("WEFT_")) {
+    if (setting.starts_with("NCCL_") || setting.starts_with("RCCL_") || setting.starts_with("WEFT_")) {
       names.push_back(setting.substr(0, setting.find('=')));
     }
   }

@@ -67,6 +67,9 @@ namespace detail {
   } catch (const std::invalid_argument& bad_setting) {
     warn(bad_setting.what());
     return ncclInvalidUsage;
+  } catch (const std::bad_alloc&) {
+    warn("out of memory");
+    return ncclSystemError;
   } catch (const std::exception& error) {
     warn(error.what());
     return ncclSystemError;

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "comm/config.h"
-#include "config/settings.h"
+#include "life_cycle/helpers.h"
 
 namespace weft::test {
 namespace {
@@ -84,7 +84,7 @@ TEST(CommConfig, HasPaddingWhereALaterVersionHasAField) {
   EXPECT_EQ(config.numbers.graphStreamOrdering, 1);
 }
 
-TEST(CommConfig, EachFieldYieldsToItsVariableUnlessThatIsBad) {
+void expect_variables_to_override() {
   const ncclConfig_t given = filled_config();
   for (const IntField& changed : kIntFields) {
     if (changed.variable == nullptr) continue;
@@ -92,7 +92,7 @@ TEST(CommConfig, EachFieldYieldsToItsVariableUnlessThatIsBad) {
       const ScopedSetting setting(changed.variable, text);
       Config config;
       const bool bad = text != changed.text;
-      EXPECT_EQ(printed_by([&] { config = Config::read(&given); }).err.empty(), !bad);
+      EXPECT_EQ(warnings_of([&] { config = Config::read(&given); }).empty(), !bad);
       for (const IntField& field : kIntFields) {
         EXPECT_EQ(config.numbers.*field.member, &field == &changed && !bad ? field.overridden : field.given)
             << changed.variable << "=" << text;
@@ -103,17 +103,57 @@ TEST(CommConfig, EachFieldYieldsToItsVariableUnlessThatIsBad) {
   EXPECT_EQ(Config::read(&given).net_name, "other");
 }
 
+// In a child, since a process warns of a bad value only once.
+TEST(CommConfig, EachFieldYieldsToItsVariableUnlessThatIsBad) { run_alone(expect_variables_to_override); }
+
+TEST(CommConfig, HasEachFieldFromTheVersionThatBroughtIt) {
+  ncclConfig_t given = filled_config();
+  for (const unsigned version : {21699, 21700}) {
+    given.version = version;
+    EXPECT_EQ(Config::read(&given).net_name.has_value(), version == 21700);
+  }
+  given.version = 0;
+  EXPECT_EQ(Config::read(&given).name, "comm");
+}
+
+TEST(CommConfig, KeepsNoPointerOfTheCallers) {
+  const ncclConfig_t given = filled_config();
+  EXPECT_EQ(Config::read(&given).numbers.netName, nullptr);
+  EXPECT_EQ(Config::read(&given).numbers.commName, nullptr);
+  EXPECT_TRUE(Config::read(nullptr).blocking);
+}
+
+TEST(CommConfig, IsRefusedWithTheFieldAndItsRange) {
+  const auto refusal = [](const std::function<void(ncclConfig_t&)>& change) {
+    ncclConfig_t given = NCCL_CONFIG_INITIALIZER;
+    change(given);
+    return error_of([&] { Config::read(&given); });
+  };
+  EXPECT_THAT(refusal([](ncclConfig_t& it) { it.size = 15; }), HasSubstr("size 15 and magic 0x0,"));
+  EXPECT_THAT(refusal([](ncclConfig_t& it) { it.size = 16, it.magic = 7; }),
+              HasSubstr("size 16 and magic 0x7,"));
+  EXPECT_EQ(refusal([](ncclConfig_t& it) { it.graphUsageMode = 2; }), "");
+  EXPECT_EQ(refusal([](ncclConfig_t& it) { it.graphUsageMode = 3; }),
+            "config.graphUsageMode 3 is outside 0 to 2");
+  EXPECT_EQ(refusal([](ncclConfig_t& it) { it.blocking = -1; }), "config.blocking -1 is outside 0 to 1");
+  EXPECT_EQ(refusal([](ncclConfig_t& it) { it.minCTAs = 9; }), "");
+  EXPECT_EQ(refusal([](ncclConfig_t& it) { it.minCTAs = it.maxCTAs = 9; }), "");
+  EXPECT_EQ(refusal([](ncclConfig_t& it) { it.minCTAs = 9, it.maxCTAs = 8; }),
+            "config.minCTAs 9 is above config.maxCTAs 8");
+}
+
 TEST(CommConfig, HasItsOriginsLoggedAtInit) {
-  run_alone([] {
-    set("NCCL_DEBUG", "INFO");
-    set("NCCL_COMM_BLOCKING", "1");
-    ncclConfig_t config = filled_config();
-    config.netName = "Socket";
-    EXPECT_THAT(printed_by([&] { make_a_communicator(&config); }).out,
-                AllOf(HasSubstr("config.blocking set by NCCL_COMM_BLOCKING (environment) to 1\n"),
-                      HasSubstr("config.netName set by API to Socket\n"),
-                      HasSubstr("config.graphStreamOrdering set by API to 0\n")));
-  });
+  launch(
+      {.ranks = 1, .settings = {{"NCCL_DEBUG", "INFO"}, {"NCCL_COMM_BLOCKING", "1"}, {"NCCL_NET", "Socket"}}},
+      [](Rank& me) {
+        ncclConfig_t config = filled_config();
+        EXPECT_THAT(output_of([&] { EXPECT_OK(ncclCommInitRankConfig(&me.comm, 1, new_id(), 0, &config)); }),
+                    AllOf(HasSubstr("config.blocking set by NCCL_COMM_BLOCKING (environment) to 1\n"),
+                          HasSubstr("config.netName set by NCCL_NET (environment) to Socket\n"),
+                          HasSubstr("config.commName set by API to comm\n"),
+                          HasSubstr("config.graphStreamOrdering set by API to 0\n")));
+        output_of([&] { me.destroy(); });
+      });
 }
 
 }  // namespace

@@ -24,7 +24,5 @@ add_subdirectory(sdk/cli)
 
 if(WEFT_BUILD_TESTS)
   enable_testing()
-  set(WEFT_OWN_SETTINGS ${PROJECT_SOURCE_DIR}/tests/support/own_settings.sh)
-  add_subdirectory(sdk/examples)
   add_subdirectory(tests)
 endif()

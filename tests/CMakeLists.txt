@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
+set(WEFT_OWN_SETTINGS ${CMAKE_CURRENT_SOURCE_DIR}/support/own_settings.sh)
 
 # weft_test(NAME [OPTIMIZED] SOURCES ... USES ...): the GoogleTest program NAME_test. Its traffic stays on
 # loopback. Optimizing a test takes longer than it saves, unless the test's own code does the work.
@@ -11,7 +12,8 @@ function(weft_test name)
   target_link_libraries(${name}_test PRIVATE GTest::gmock rapidcheck ${arg_USES})
   weft_compile_as_one(${name}_test)
   if(NOT arg_OPTIMIZED)
-    target_compile_options(${name}_test PRIVATE -O0)
+    # UBSan's checks of GoogleTest's macros would add a third to the build, and find nothing in Weft.
+    target_compile_options(${name}_test PRIVATE -O0 -fno-sanitize=undefined)
   endif()
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                        TEST_PREFIX ${name}. PROPERTIES TIMEOUT 300)
@@ -20,11 +22,16 @@ endfunction()
 add_library(weft_test_main OBJECT support/main.cc)
 target_link_libraries(weft_test_main PRIVATE GTest::gmock)
 
-# The schedules and the kernels have no threads for TSan to watch.
-if(NOT WEFT_SANITIZERS STREQUAL "thread")
-  add_subdirectory(schedule)
-  add_subdirectory(kernels)
-endif()
-foreach(folder support gpu base plugin link net-plugins api life_cycle tuner profiler cli config sdk)
+foreach(folder support gpu base link net-plugins api life_cycle tuner profiler)
   add_subdirectory(${folder})
 endforeach()
+
+# These have no threads for TSan to watch.
+if(NOT WEFT_SANITIZERS STREQUAL "thread")
+  add_subdirectory(${PROJECT_SOURCE_DIR}/sdk/examples ${PROJECT_BINARY_DIR}/sdk/examples)
+  foreach(folder schedule kernels plugin cli config sdk)
+    add_subdirectory(${folder})
+  endforeach()
+else()
+  set_target_properties(weft_cli weft_check PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()

@@ -102,6 +102,7 @@ std::string spell_mask(int64_t mask, std::span<const Param::Bits> bits) {
 }  // namespace
 
 bool same_word(std::string_view a, std::string_view b) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the sizes are equal.
   return a.size() == b.size() && strncasecmp(a.data(), b.data(), a.size()) == 0;
 }
 

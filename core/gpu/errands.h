@@ -21,7 +21,7 @@ class Errands : public std::enable_shared_from_this<Errands> {
 
   // Later errands pass it until it is due.
   template <typename Condition, typename Errand>
-  void post_when(Condition is_due, Errand errand) {
+  void post_when(const Condition& is_due, const Errand& errand) {
     in_background(Chore::set_up, [self = shared_from_this(), is_due, errand] {
       try {
         if (!self->with_mesh([](bootstrap::Mesh&) {})) return true;

@@ -120,8 +120,9 @@ Owned LocalLinks::open_offer(int peer, Route route, Message& offer) const {
     return per_process<EndsOnOffer>().take(offer.take<uint64_t>());
   }
   if (route == Route::pinned) return pin(device, Mapping(offer.descriptor(0), end_bytes())).owner;
-  const Owned allocation = open_memory(device, offer.take<IpcHandle>());
-  return {allocation, static_cast<std::byte*>(allocation.get()) + offer.take<size_t>()};
+  Owned allocation = open_memory(device, offer.take<IpcHandle>());
+  std::byte* first = static_cast<std::byte*>(allocation.get()) + offer.take<size_t>();
+  return {std::move(allocation), first};
 }
 
 void LocalLinks::hear(int peer, Message& message) {

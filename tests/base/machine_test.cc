@@ -128,6 +128,7 @@ TEST(Crowding, ComparesRanksWithTheQuotaThatTheyShare) {
 
 TEST(Crowding, KeepsTheHostsOfALargeJobApart) {
   std::vector<Placement> ranks;
+  ranks.reserve(100'000);
   for (uint64_t rank = 0; rank < 100'000; ++rank) {
     ranks.push_back({.host = rank / 64, .cpus = {uint64_t{1} << rank % 64}});
   }

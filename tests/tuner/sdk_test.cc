@@ -1,6 +1,8 @@
 // weft/sdk/tuner.hpp, as hosts of each version see it.
 #include <gmock/gmock.h>
 
+#include <algorithm>
+
 #include "support/results.h"
 #include "tuner/script.h"
 
@@ -13,9 +15,9 @@ const Table& sdk_table(int version) {
 }
 
 struct Cells {
-  explicit Cells(float pat) : costs{{9, 9, 9}, {5, 5, 5}, {}, {}, {}, {}, {pat, pat, pat}} {}
+  explicit Cells(float pat) { std::ranges::fill(costs[NCCL_ALGO_PAT], pat); }
   float** declared() { return reinterpret_cast<float**>(costs); }
-  float costs[NCCL_NUM_ALGORITHMS][NCCL_NUM_PROTOCOLS];
+  float costs[NCCL_NUM_ALGORITHMS][NCCL_NUM_PROTOCOLS]{{9, 9, 9}, {5, 5, 5}};
 };
 
 TEST(TunerSdk, NamesACellForV2OnlyIfItHasAPreference) {

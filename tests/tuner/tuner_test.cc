@@ -233,7 +233,7 @@ TEST(Tuner, ChangesTheChoiceByItsConstantsAlone) {
 
 TEST(Tuner, IsOverruledWithAReasonOnce) {
   launch(tuned({}), [](Rank& me) {
-    const auto overruled = [&](const char* reason, auto expect) {
+    const auto overruled = [&](const char* reason, const auto& expect) {
       const std::string warnings = warnings_during([&] {
         EXPECT_OK(join(me));
         for (const size_t count : {100, 5000}) check(me, {.kind = Kind::all_gather, .count = count});

@@ -6,4 +6,6 @@ set_source_files_properties(fold.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  #
 if(WEFT_SANITIZERS MATCHES "address")
   target_compile_options(weft_kernels PRIVATE -fno-sanitize-address-use-after-scope
                                               -fno-sanitize=null,alignment,object-size,pointer-overflow)
+elseif(WEFT_SANITIZERS STREQUAL "thread")
+  target_compile_definitions(weft_kernels PRIVATE HWY_COMPILE_ONLY_STATIC)  # All targets touch the same bytes.
 endif()

@@ -61,7 +61,7 @@ void run_collectives(Trial& trial) {
   ncclUniqueId id{};
   trial.doing("making a communicator");
   succeed(ncclGetUniqueId(&id));
-  const std::string others = trial.swap({id.internal, sizeof id});
+  const std::string others = trial.trade({id.internal, sizeof id});
   if (trial.rank() != 0) others.copy(id.internal, sizeof id);
   ncclComm_t comm = nullptr;
   trial.doing("making a communicator");
@@ -123,7 +123,7 @@ void require_no_leak(Trial& trial, const std::function<void()>& cycle) {
       last[i] = now;
       suspect = suspect || is_leaking(i);
     }
-    const bool other_is_suspect = trial.has_peer() && !trial.swap(suspect ? "suspect" : "").empty();
+    const bool other_is_suspect = trial.has_peer() && !trial.trade(suspect ? "suspect" : "").empty();
     if (!suspect && !other_is_suspect) return;
   }
   std::vector<std::string> leaks;

@@ -18,9 +18,10 @@ NetTrial::NetTrial(Trial& trial) : trial_(trial) {
   net_ = plugin::start_net(table, {.communicator_id = kCommunicatorId});
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only a garbled note throws, and the referee reports the crash.
 NetTrial::~NetTrial() {
   // Some plugins fail a peer's last receive if the sender closes first, so Weft waits too.
-  if (!duplexes_.empty() && peer_lives_) trial_.swap();
+  if (!duplexes_.empty() && peer_lives_) trial_.trade();
   for (const auto& [out, in] : duplexes_) {
     trial_.doing("calling deregMr");
     net_->deregister_memory(out.connection, out.registration);
@@ -45,7 +46,7 @@ Duplex& NetTrial::connect(size_t memory_bytes,
   auto* const handle_text = reinterpret_cast<char*>(&handle);
   trial_.doing("calling listen");
   plugin::Net::Listener* const listener = net_->listen(kDevice, handle);
-  trial_.swap({handle_text, sizeof handle}).copy(handle_text, sizeof handle);
+  trial_.trade({handle_text, sizeof handle}).copy(handle_text, sizeof handle);
   if (before_connecting) before_connecting(listener);
 
   const auto try_to_connect = [&] {
@@ -54,7 +55,7 @@ Duplex& NetTrial::connect(size_t memory_bytes,
   };
   // Like Weft, call accept only once the peer has begun to connect.
   try_to_connect();
-  trial_.swap();
+  trial_.trade();
   poll_until([&] {
     if (duplex.out.connection == nullptr) try_to_connect();
     if (duplex.in.connection == nullptr) {
@@ -71,7 +72,7 @@ Duplex& NetTrial::connect(size_t memory_bytes,
 }
 
 void NetTrial::lose_rank_1() {
-  trial_.swap();
+  trial_.trade();
   if (trial_.rank() == 1) trial_.die();
   trial_.hear();
   peer_lives_ = false;

@@ -94,7 +94,7 @@ std::optional<std::string> Trial::hear_until(Clock::time_point deadline) {
   return note ? std::optional(note->text) : std::nullopt;
 }
 
-std::string Trial::swap(std::string word) {
+std::string Trial::trade(std::string word) {
   tell(std::move(word));
   return hear();
 }

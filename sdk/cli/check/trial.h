@@ -42,7 +42,7 @@ class Trial {
   void tell(std::string word = {});
   std::optional<std::string> hear_until(Clock::time_point deadline);
   std::string hear() { return *hear_until(Clock::time_point::max()); }
-  std::string swap(std::string word = {});
+  std::string trade(std::string word = {});
 
   // For the report.
   void name_table(const std::string& name);

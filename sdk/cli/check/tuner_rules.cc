@@ -168,9 +168,9 @@ void compare_ranks(Trial& trial) {
     std::string all;
     for (const Answer& answer : answers) all += answer.choice();
     const std::string digest = std::to_string(std::hash<std::string>()(all));
-    if (trial.swap(digest) == digest) continue;
+    if (trial.trade(digest) == digest) continue;
     for (const Answer& answer : answers) {
-      const std::string others = trial.swap(answer.choice());
+      const std::string others = trial.trade(answer.choice());
       require(others == answer.choice(), "for {}, one process chose {} and the other {}", answer.question(),
               answer.choice(), others);
     }

@@ -57,6 +57,12 @@ std::string Mesh::describe(int rank) const {
   return fmt::format("rank {} on {}", rank, roster_[rank].placement.host_name);
 }
 
+Mesh::Presence Mesh::presence(int neighbour) {
+  const Peer& peer = peers_[neighbour];
+  if (peer.said_goodbye) return Presence::left;
+  return peer.heard && peer.channel == nullptr ? Presence::lost : Presence::connected;
+}
+
 void Mesh::tick(Clock::time_point now) noexcept {
   if (now >= next_network_check_) {
     next_network_check_ = now + kNetworkCheckInterval;
@@ -220,6 +226,8 @@ void Mesh::on_message(Channel& channel, Message& message) {
     return;
   }
   if (channel.rank < 0) return;
+  if (message.kind() == Kind::question || message.kind() == Kind::answer)
+    return delegate_.on_census(channel.rank, message);
   if (message.kind() >= Kind::place_wanted) {
     if (kin_ != nullptr) kin_->on_message(channel.rank, message);
     return;

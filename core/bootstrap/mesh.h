@@ -21,6 +21,7 @@ class Mesh final : public LoopClient, Channel::Owner {
     virtual void on_connected() = 0;  // To all neighbours: from now on a death is noticed.
     virtual void on_message(int peer, Message& message) = 0;
     virtual void on_tick(Clock::time_point now) = 0;
+    virtual void on_census(int /*peer*/, Message& /*message*/) noexcept {}  // Also after a failure.
 
    protected:
     ~Delegate() = default;
@@ -44,6 +45,13 @@ class Mesh final : public LoopClient, Channel::Owner {
   // These two need no lock once the roster has come.
   const Roster& roster() const { return roster_; }
   std::string describe(int rank) const;
+
+  // Once the roster has come, this is the same on all ranks and unlike any other communicator's.
+  uint64_t fingerprint() const { return first_word(derive(secret_, "fingerprint")); }
+
+  enum class Presence : uint8_t { connected, left, lost };
+  const std::vector<int>& neighbours() const { return neighbours_; }
+  Presence presence(int neighbour);
 
   // A rank that applied with `starts_plugins` owes this after on_roster. No rank is connected until all have
   // reported, and a problem fails the init of them all.

@@ -44,6 +44,9 @@ enum class Kind : uint8_t {
   attendance_wanted,
   assembled,
   halted,  // A goodbye from a rank that stays to make children.
+  // For a census, which is heard after a failure too.
+  question,
+  answer,
   // Between ranks that make a child. These come last, and are heard after a failure too.
   place_wanted,
   place_unwanted,

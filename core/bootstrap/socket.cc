@@ -39,9 +39,11 @@ Fd tcp_socket(const SocketAddress& address) {
   return tcp;
 }
 
-Fd local_socket(uint64_t name, decltype(connect)* attach) {
+std::string local_name(uint64_t number) { return fmt::format("weft-{:016x}", number); }
+
+Fd local_socket(std::string_view name, decltype(connect)* attach) {
   sockaddr_un address{.sun_family = AF_UNIX};
-  const char* end = fmt::format_to(address.sun_path + 1, "weft-{:016x}", name);
+  const char* end = address.sun_path + 1 + name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
   const auto size = static_cast<socklen_t>(end - reinterpret_cast<const char*>(&address));
   Fd local(socket(AF_UNIX, SOCK_STREAM | kFlags, 0));
   return local && attach(local.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0
@@ -94,12 +96,16 @@ Fd dial_tcp(const SocketAddress& address, bool is_users) {
   fail_system("connect to " + address.text(), reason);
 }
 
-Fd listen_local(uint64_t name) {
+Fd listen_local(uint64_t number) { return listen_local(local_name(number)); }
+
+Fd listen_local(std::string_view name) {
   Fd listener = local_socket(name, bind);
   return listener && listen(listener.get(), SOMAXCONN) == 0 ? std::move(listener) : Fd();
 }
 
-Fd dial_local(uint64_t name) { return local_socket(name, connect); }
+Fd dial_local(uint64_t number) { return dial_local(local_name(number)); }
+
+Fd dial_local(std::string_view name) { return local_socket(name, connect); }
 
 Fd accept_from(int listener) {
   Fd accepted(accept4(listener, nullptr, nullptr, kFlags));

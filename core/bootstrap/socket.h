@@ -31,8 +31,10 @@ Fd dial_tcp(const SocketAddress& address, bool is_users = false);
 
 // Unix sockets, which can carry descriptors. Their names are abstract, so they leave no file behind.
 // Both are empty where they fail: TCP serves instead.
-Fd listen_local(uint64_t name);
-Fd dial_local(uint64_t name);
+Fd listen_local(uint64_t number);
+Fd listen_local(std::string_view name);
+Fd dial_local(uint64_t number);
+Fd dial_local(std::string_view name);
 
 // Empty if nobody is waiting.
 Fd accept_from(int listener);

@@ -1,5 +1,7 @@
 #include "comm/communicator.h"
 
+#include <unistd.h>
+
 #include <future>
 
 #include "base/log.h"
@@ -37,6 +39,10 @@ Communicator::Communicator(const bootstrap::JobId& id, int ranks, int rank, Conf
   const ControlLock lock;
   mesh_.reset(new bootstrap::Mesh(rank, ranks, patience_, failure_, *this));
   offspring_.emplace(*this, *mesh_);
+  witness_.reset(
+      new Witness(*mesh_, failure_, {id_, name_, rank_, ranks_, device ? device->number() : -1}, [this] {
+        if (gpu_) gpu_->update_ledger();
+      }));
   plugin_starter_ =
       start_thread("weft-init", [=, this]() mutable { apply(id, std::move(application), device); });
 }
@@ -66,6 +72,8 @@ bootstrap::Card Communicator::card() const {
   const bool can_be_rung = static_cast<bool>(Doorbell::of_this_process().shareable());
   bootstrap::Card card{.placement = this_placement(),
                        .shares_memory = can_be_rung && !params::kShmDisable.get(),
+                       .process = Census::process_id(),
+                       .pid = getpid(),
                        .checking = static_cast<uint8_t>(params::kCheck.get()),
                        .communicator = config_.name.value_or("")};
   bootstrap::read_network_timeout();
@@ -181,6 +189,10 @@ void Communicator::on_connected() {
   if (gpu_)
     log::info(NCCL_INIT, "rank {} runs on {}, with up to {} channels", rank_, device()->name(),
               fabric.blocks);
+  if (witness_) {
+    witness_->on_connected(ledger());
+    roll_call_.emplace(*witness_, ledger());
+  }
   initialized_.store(true, std::memory_order_release);
   Doorbell::of_this_process().ring();
 }
@@ -211,12 +223,20 @@ void Communicator::on_tick(Clock::time_point now) {
   if (gpu_) gpu_->watch_kernels(now);
   audit_->tick(now);
   assembly_->tick(now);
+  if (roll_call_) {
+    witness_->tick(now);
+    roll_call_->tick(now);
+  }
   // A call counts as completed on a GPU while some of its channels may still be receiving.
   if (receipts_->owes_any() && (!gpu_ || gpu_->launches_have_ended())) receipts_->tick();
 }
 
 void Communicator::await_application() const {
   sleep_until([&] { return applied_ || failure_.raised(); });
+}
+
+void Communicator::on_census(int peer, bootstrap::Message& message) noexcept {
+  if (witness_) witness_->census().on_message(*mesh_, peer, message);
 }
 
 void Communicator::await_init() const {
@@ -338,6 +358,7 @@ void Communicator::halt(Farewell how) {
   const ControlLock lock;
   offspring_->call_off(error);
   if (gpu_) gpu_->update_ledger();
+  if (witness_) witness_->on_halted();
   mesh_->halt([this, how](int peer) { return goodbye(Kind::halted, peer, how); });
 }
 
@@ -351,6 +372,8 @@ void Communicator::leave(Farewell how) noexcept {
   const ControlLock lock;
   if (initialized_ && gpu_) gpu_->update_ledger();
   left_ = true;
+  roll_call_.reset();
+  delete witness_.release();  // The lock is taken already.
   offspring_->call_off(aborted_);
   mesh_->leave([&](int peer) { return goodbye(Kind::goodbye, peer, how); });
 }

@@ -11,6 +11,7 @@
 #include "comm/config.h"
 #include "comm/offspring.h"
 #include "comm/receipts.h"
+#include "comm/roll_call.h"
 #include "comm/tuning.h"
 #include "comm/user_operators.h"
 #include "gpu/engine.h"
@@ -137,6 +138,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   void on_connected() override;
   void on_message(int peer, bootstrap::Message& message) override;
   void on_tick(Clock::time_point now) override;
+  void on_census(int peer, bootstrap::Message& message) noexcept override;
 
   // On a thread of its own: finds the plugins, starts the net plugin and the device, and asks to join.
   void apply(const bootstrap::JobId& id, bootstrap::Application application,
@@ -192,6 +194,8 @@ class Communicator final : bootstrap::Mesh::Delegate {
   std::optional<Assembly> assembly_;
   std::optional<Audit> audit_;
   std::optional<Receipts> receipts_;
+  bootstrap::LockedPtr<Witness> witness_;  // These two last until it leaves.
+  std::optional<RollCall> roll_call_;
   std::optional<host::Stream> own_stream_;
   std::thread plugin_starter_;
   std::atomic<bool> halted_ = false;

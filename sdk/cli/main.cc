@@ -14,6 +14,7 @@
 #include "new.h"
 #include "output.h"
 #include "run/launch.h"
+#include "status/status.h"
 
 namespace weft::cli {
 namespace {
@@ -127,6 +128,14 @@ CLI::App* add_config(CLI::App& app, ConfigOptions& options) {
   return config;
 }
 
+CLI::App* add_status(CLI::App& app, StatusOptions& options) {
+  CLI::App* status =
+      app.add_subcommand("status", "Show what your running jobs wait for, and who holds them up");
+  status->add_option("PID", options.pid, "Only the job of this process")->check(at_least(1).description(""));
+  status->add_flag("--json", options.json, "Print JSON");
+  return status;
+}
+
 int execute(int argc, char** argv) {
   const std::vector<std::string> arguments(argv, argv + argc);
   const size_t program = find_program(arguments);
@@ -136,12 +145,14 @@ int execute(int argc, char** argv) {
   std::string new_kind;
   std::string new_name;
   ConfigOptions config_options;
+  StatusOptions status_options;
 
   CLI::App app("Weft: collective communication with the NCCL API", "weft");
   app.set_version_flag("--version", "weft " WEFT_VERSION);
   app.require_subcommand(0, 1);
   const CLI::App* run_command = add_run(app, launch_options);
   const CLI::App* bench_command = add_bench(app, bench_options);
+  const CLI::App* status_command = add_status(app, status_options);
   const CLI::App* check_command = add_check(app, check_options);
   const CLI::App* new_command = add_new(app, new_kind, new_name);
   const CLI::App* config_command = add_config(app, config_options);
@@ -159,6 +170,7 @@ int execute(int argc, char** argv) {
     return launch(std::move(launch_options));
   }
   if (bench_command->parsed()) return bench(bench_options, arguments);
+  if (status_command->parsed()) return show_status(status_options);
   if (check_command->parsed()) return check_library(check_options);
   if (new_command->parsed()) {
     write_plugin_project(new_kind, new_name);

@@ -2,12 +2,22 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cctype>
 #include <cstdio>
+#include <string>
 #include <utility>
 
 #include "base/error.h"
 
 namespace weft::cli {
+
+// Others' text must not forge lines or steer the terminal.
+inline std::string printable(std::string text) {
+  std::replace_if(
+      text.begin(), text.end(), [](unsigned char c) { return std::iscntrl(c) != 0; }, ' ');
+  return text;
+}
 
 // One line of results, flushed so that a pipe or a job's log shows it at once.
 template <typename... Args>

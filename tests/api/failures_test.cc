@@ -20,6 +20,12 @@ constexpr std::array kPureRoutes{Route::shared_memory, Route::sockets};
 
 ncclResult_t attempt(const Member& member, const Call& call = {}) { return Operation(member, call).issue(); }
 
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
 // No rank leaves before all have seen what they should, since leaving is itself an error to the others.
 void abort_together(Rank& me) {
   me.meet();
@@ -152,7 +158,7 @@ TEST(KilledRank, EndsTheCallsThatWaitForIt) {
           me.die();
         }
         const std::string name = "rank " + std::to_string(victim);
-        EXPECT_ERROR(attempt(me), ncclRemoteError, name);
+        EXPECT_ERROR(attempt(me), ncclRemoteError, name + " on " + host_name());
         EXPECT_ERROR(attempt(me), ncclRemoteError, name);
         me.meet();
       });
@@ -179,7 +185,7 @@ TEST(KilledRank, InTheMidstOfTransfersLeavesNoWrongResult) {
           operation.reseed(seed);
           result = operation.issue();
         }
-        EXPECT_ERROR(result, ncclRemoteError, "rank 1");
+        EXPECT_ERROR(result, ncclRemoteError, "rank 1 on " + host_name() + " has died");
         me.meet();
         me.die();
       });
@@ -294,6 +300,34 @@ TEST(Timeout, EndsACallWithoutProgress) {
     }
     abort_together(me);
   });
+}
+
+// In a ring most ranks wait for a neighbour that is not to blame.
+TEST(Timeout, NamesEveryRankThatHasNotJoined) {
+  run({.ranks = 6, .route = Route::mixed, .settings = {{"NCCL_ALGO", "Ring"}, {"WEFT_TIMEOUT", "2"}}},
+      [](Rank& me) {
+        check(me, {.kind = Kind::all_gather});
+        me.meet();
+        if (me.rank != 1 && me.rank != 4) {
+          EXPECT_ERROR(attempt(me), ncclTimeout, "WEFT_TIMEOUT", "in call 1, AllReduce(count 100",
+                       "Not joined: rank 1 on", ", rank 4 on",
+                       "[last in call 0, AllGather(count 100, ncclFloat32)]");
+        }
+        abort_together(me);
+      });
+}
+
+TEST(Timeout, NamesThePeerOfAReceive) {
+  run({.ranks = 3, .prepare = [](int rank) { setenv("WEFT_TIMEOUT", rank == 0 ? "2" : "0", 1); }},
+      [](Rank& me) {
+        me.meet();
+        if (me.rank != 1) {
+          EXPECT_ERROR(attempt(me, {.kind = Kind::recv, .root = me.rank == 0 ? 2 : 1}), ncclTimeout,
+                       "call 0, Recv(count 100, ncclFloat32) from rank 2. Not joined: rank 2 on",
+                       "now in call 0, Recv(count 100, ncclFloat32) from rank 1]");
+        }
+        abort_together(me);
+      });
 }
 
 }  // namespace

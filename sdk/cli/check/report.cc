@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <nlohmann/json.hpp>
 
 #include "output.h"
@@ -16,13 +15,6 @@ using Result = Verdict::Result;
 constexpr int kJsonFormat = 1;  // Raise it when a field goes away or changes its meaning.
 constexpr int kFailsInWeft = 1;
 constexpr int kOnlyBreaksContract = 3;
-
-// A plugin's text must not forge lines or steer the terminal.
-std::string printable(std::string text) {
-  std::replace_if(
-      text.begin(), text.end(), [](unsigned char c) { return std::iscntrl(c) != 0; }, ' ');
-  return text;
-}
 
 const char* word_for(Result result) {
   return result == Result::passed ? "passed" : result == Result::failed ? "failed" : "not tried";

@@ -72,7 +72,9 @@ std::vector<Fd> descriptors_in(const msghdr& header) {
   const cmsghdr* rights = CMSG_FIRSTHDR(&header);
   if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) return {};
   const int* first = reinterpret_cast<const int*>(CMSG_DATA(rights));
-  return std::vector<Fd>(first, first + (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int));
+  const size_t count = (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+  std::vector<Fd> descriptors(first, first + count);
+  return descriptors;
 }
 
 }  // namespace

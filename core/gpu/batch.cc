@@ -89,6 +89,7 @@ bool Batch::is_linked() noexcept {
 void Batch::await_links() {
   if (is_linked()) return;
   const Clock::time_point began = Clock::now();
+  // NOLINTNEXTLINE(modernize-loop-convert): Clang 14 cannot parse std::views::reverse.
   for (auto entry = entries_.rbegin(); entry != entries_.rend(); ++entry) {
     Engine::HeldUp& held_up = entry->engine->held_up(entry->plan.shape);
     held_up.arguments = entry->plan.task.id.arguments;

@@ -15,8 +15,8 @@ class Errands : public std::enable_shared_from_this<Errands> {
 
   // Until `close`. An exception fails the communicator.
   template <typename Errand>
-  void post(Errand errand) {
-    post_when([] { return true; }, std::move(errand));
+  void post(const Errand& errand) {
+    post_when([] { return true; }, errand);
   }
 
   // Later errands pass it until it is due.

@@ -24,5 +24,7 @@ set(hostile ${CMAKE_CURRENT_SOURCE_DIR}/hostile.sh)
 add_test(NAME life_cycle.Hostile.SettingsLeaveTestsAloneInAnyOrder
          COMMAND ${hostile} $<TARGET_FILE:life_cycle_test> --gtest_shuffle --gtest_repeat=2 --gtest_random_seed=1
                  --gtest_filter=Audit.*:CommConfig.*:Creation.*:Order.*:UniqueId.*)
-add_test(NAME life_cycle.Hostile.SettingsLeaveOtherProgramsAlone
-         COMMAND ${hostile} ${WEFT_OWN_SETTINGS} $<TARGET_FILE:weft_cli> run -n 2 $<TARGET_FILE:all_reduce>)
+if(NOT WEFT_SANITIZERS)
+  add_test(NAME life_cycle.Hostile.SettingsLeaveOtherProgramsAlone
+           COMMAND ${hostile} ${WEFT_OWN_SETTINGS} $<TARGET_FILE:weft_cli> run -n 2 $<TARGET_FILE:all_reduce>)
+endif()

@@ -52,10 +52,19 @@ ncclResult_t ncclGinInboxA2ACreateRequirement(ncclTeam, int, int, void*, void*) 
 ncclResult_t ncclGinOutboxCreateRequirement(int, int, void*, void*) { return no_device_api(); }
 ncclResult_t ncclLLA2ACreateRequirement(int, int, void*, void*) { return no_device_api(); }
 ncclResult_t ncclLsaBarrierCreateRequirement(ncclTeam, int, void*, void*) { return no_device_api(); }
+ncclResult_t ncclGetCftDeviceLeInfo(ncclWindow_t, size_t, int, ncclTeam, void*, size_t*) {
+  return no_device_api();
+}
+ncclResult_t ncclGetMultimemDeviceLeInfo(ncclWindow_t, size_t, void*, size_t*) { return no_device_api(); }
+ncclResult_t ncclGetPeerDeviceLeInfo(ncclWindow_t, size_t, int, void*, size_t*) { return no_device_api(); }
+ncclTeam ncclTeamCft(ncclComm_t, int) { return no_device_api(ncclTeam{}); }
+ncclTeam ncclTeamCftMultimem(ncclComm_t) { return no_device_api(ncclTeam{}); }
 ncclTeam ncclTeamLsa(ncclComm_t) { return no_device_api(ncclTeam{}); }
 ncclTeam ncclTeamRail(ncclComm_t) { return no_device_api(ncclTeam{}); }
 ncclTeam ncclTeamWorld(ncclComm_t) { return no_device_api(ncclTeam{}); }
 int ncclLLA2ACalcSlots(int, int) { return no_device_api(-1); }
 int ncclTeamRankToLsa(ncclComm_t, ncclTeam, int) { return no_device_api(-1); }
 int ncclTeamRankToWorld(ncclComm_t, ncclTeam, int) { return no_device_api(-1); }
+
+ncclResult_t ncclSetEncryption(const void*) { return refuse_undriven("encrypted sockets", __func__); }
 // NOLINTEND(readability-named-parameter)

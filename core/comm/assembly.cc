@@ -14,7 +14,11 @@ void Assembly::attend(Purpose purpose, uint64_t number) {
   const int rank = ledger_.options().rank;
   const Attendee self{rank, static_cast<uint32_t>(purpose), number, ledger_.collectives().issued};
   attending_ = purpose;
-  waiting_for_us_.reset();
+  is_heard_ = std::exchange(waiting_for_us_, std::nullopt).has_value();
+  if (rank != 0) {
+    opened_ = Clock::now();
+    warned_ = false;
+  }
   rank == 0 ? admit(self) : mesh_.send(0, bootstrap::Message(bootstrap::Kind::attending, self));
 }
 
@@ -29,6 +33,8 @@ void Assembly::on_message(int peer, bootstrap::Message& message) {
     admit(attendee);
   } else if (!attending_) {
     waiting_for_us_ = attendee;
+  } else {
+    is_heard_ = true;
   }
 }
 
@@ -65,10 +71,12 @@ void Assembly::conclude(std::vector<uint64_t> numbers) {
 void Assembly::tick(Clock::time_point now) {
   if (!present_.empty()) return preside(now);
   if (waiting_for_us_) check_order(*waiting_for_us_);
+  if (!attending_) return;
   // Its goodbye may have overtaken its answer, on a second connection.
   const auto gone = departures_.find(0);
-  if (attending_ && gone != departures_.end() && now - gone->second > link::kTimeForAVerdict)
+  if (gone != departures_.end() && now - gone->second > link::kTimeForAVerdict)
     fail_for_departure(0, static_cast<uint32_t>(*attending_));
+  if (!is_heard_) warn_if_late(now, *attending_, [] { return std::vector{0}; });
 }
 
 void Assembly::preside(Clock::time_point now) {
@@ -84,21 +92,28 @@ void Assembly::preside(Clock::time_point now) {
     }
     return ranks;
   };
-  // That also connects to them, and so finds those that have left.
+  // That also connects to them all, and so finds those that have left.
   if (!std::exchange(reminded_, true)) {
-    for (const int rank : missing()) {
-      if (rank != 0) mesh_.send(rank, bootstrap::Message(bootstrap::Kind::attendance_wanted, first));
-    }
+    for (int rank = 1; rank < options.ranks; ++rank)
+      mesh_.send(rank, bootstrap::Message(bootstrap::Kind::attendance_wanted, first));
   }
-  const auto exceeds = [&](std::chrono::seconds limit) { return limit.count() > 0 && now - opened_ > limit; };
-  const auto complaint = [&](std::chrono::seconds limit, const char* setting) {
-    return fmt::format("communicator {} waited {} s ({}) for {} to join {}", options.communicator,
-                       limit.count(), setting, bootstrap::list_ranks(missing()),
-                       name(static_cast<Purpose>(first.purpose)));
-  };
-  if (exceeds(options.timeout)) throw Error(ncclTimeout, complaint(options.timeout, "WEFT_TIMEOUT"));
-  if (exceeds(options.warn_after) && !std::exchange(warned_, true))
-    log::warn("{}", complaint(options.warn_after, "WEFT_WARN_AFTER"));
+  const auto purpose = static_cast<Purpose>(first.purpose);
+  if (options.timeout.count() > 0 && now - opened_ > options.timeout)
+    throw Error(ncclTimeout, complaint(options.timeout, "WEFT_TIMEOUT", purpose, missing()));
+  warn_if_late(now, purpose, missing);
+}
+
+void Assembly::warn_if_late(Clock::time_point now, Purpose purpose,
+                            const std::function<std::vector<int>()>& missing) {
+  const std::chrono::seconds limit = ledger_.options().warn_after;
+  if (limit.count() > 0 && now - opened_ > limit && !std::exchange(warned_, true))
+    log::warn("{}", complaint(limit, "WEFT_WARN_AFTER", purpose, missing()));
+}
+
+std::string Assembly::complaint(std::chrono::seconds waited, const char* setting, Purpose purpose,
+                                const std::vector<int>& missing) const {
+  return fmt::format("communicator {} waited {} s ({}) for {} to join {}", ledger_.options().communicator,
+                     waited.count(), setting, bootstrap::list_ranks(missing), name(purpose));
 }
 
 // A GPU's ledger follows its kernels, and does not tell what has been issued.

@@ -38,6 +38,9 @@ class Assembly {
 
   void admit(const Attendee& attendee);
   void preside(Clock::time_point now);
+  void warn_if_late(Clock::time_point now, Purpose purpose, const std::function<std::vector<int>()>& missing);
+  std::string complaint(std::chrono::seconds waited, const char* setting, Purpose purpose,
+                        const std::vector<int>& missing) const;
   void check_order(const Attendee& other) const;
   void conclude(std::vector<uint64_t> numbers);
   [[noreturn]] void fail_for_departure(int peer, uint32_t purpose) const;
@@ -48,12 +51,13 @@ class Assembly {
   std::optional<Attendee> waiting_for_us_;
   std::optional<std::vector<uint64_t>> outcome_;
   std::map<int, Clock::time_point> departures_;
+  Clock::time_point opened_;
+  bool warned_ = false;
+  bool is_heard_ = false;  // Rank 0 has shown that it presides, and will say who is late.
 
   // Rank 0's.
   std::map<int, Attendee> present_;
-  Clock::time_point opened_;
   bool reminded_ = false;
-  bool warned_ = false;
 };
 
 }  // namespace weft::comm

@@ -148,16 +148,9 @@ bool OneSided::advance(bool is_slow) noexcept {
   try {
     if (!failure_.raised()) {
       if (has_mail_.load(std::memory_order_acquire)) read_mail();
-      // Sends first, since a peer may be waiting for them.
-      for (Transfer*& transfer : under_way_) {
-        if (go_on(*transfer)) {
-          mark_ended(*std::exchange(transfer, nullptr));
-          progressed_ = true;
-        } else if (is_slow) {
-          watch(*transfer);
-        }
-      }
+      advance_each(false, is_slow);  // First, since a peer may be waiting for them.
       for (auto& [rank, peer] : peers_) progressed_ |= receive(rank, peer);
+      advance_each(true, is_slow);
     }
   } catch (const std::exception&) {
     links_.fail_all(current_error());
@@ -165,6 +158,20 @@ bool OneSided::advance(bool is_slow) noexcept {
   std::erase(under_way_, nullptr);
   if (failure_.raised()) end_all();
   return progressed_;
+}
+
+// Leaves a null pointer for each that has ended.
+void OneSided::advance_each(bool waits, bool is_slow) {
+  for (Transfer*& transfer : under_way_) {
+    if (transfer == nullptr || transfer->is_wait() != waits) continue;
+    const Peer& peer = peers_[transfer->peer];
+    if (waits ? go_on_waiting(*transfer, peer) : go_on_sending(*transfer, peer)) {
+      mark_ended(*std::exchange(transfer, nullptr));
+      progressed_ = true;
+    } else if (is_slow) {
+      watch(*transfer);
+    }
+  }
 }
 
 void OneSided::end_all() noexcept {
@@ -205,7 +212,9 @@ void OneSided::offer(int peer, uint32_t number) {
   using bootstrap::Kind, bootstrap::Message;
   const std::shared_ptr<Window> window = windows_.numbered(number);
   if (!window) return tell(peer, Message(Kind::window_withdrawn, number));
-  if (!window->allocation || !options_.reads_in_place)
+  const bootstrap::Roster& roster = mesh_.roster();
+  if (!window->allocation || !options_.reads_in_place ||
+      !may_share_memory(roster[options_.rank], roster[peer]))
     return tell(peer, Message(Kind::window_offer, number, size_t{0}));
   const Mapping& memory = window->allocation->memory;
   Message offer(Kind::window_offer, number, memory.size(),
@@ -249,7 +258,7 @@ bool OneSided::receive(int rank, Peer& peer) {
   link::Link* link = links_.existing(rank, kOneSidedLane);
   if (link == nullptr || peer.broken) return false;
   int messages = 0;
-  for (; messages < kMessagesInARow && peer.left_after != signals_from(rank); ++messages) {
+  while (messages < kMessagesInARow && peer.left_after != signals_from(rank)) {
     link::Incoming message;
     try {
       message = link->peek(0);
@@ -257,8 +266,11 @@ bool OneSided::receive(int rank, Peer& peer) {
       peer.broken = error;
     }
     if (message.header == nullptr) break;
+    const bool was_awaited = signals_from(rank) < peer.awaited;
     deliver(rank, peer, message);
     link->consume();
+    ++messages;
+    if (was_awaited && signals_from(rank) == peer.awaited) break;  // Another look would hold up its waiter.
   }
   return messages > 0;
 }
@@ -278,11 +290,6 @@ void OneSided::deliver(int rank, Peer& peer, const link::Incoming& message) {
               options_.rank);
   }
   if (parcel.signals != 0) counts_[rank].received.store(signal, std::memory_order_release);
-}
-
-bool OneSided::go_on(Transfer& transfer) {
-  const Peer& peer = peers_[transfer.peer];
-  return transfer.is_wait() ? go_on_waiting(transfer, peer) : go_on_sending(transfer, peer);
 }
 
 bool OneSided::go_on_waiting(const Transfer& transfer, const Peer& peer) {
@@ -306,7 +313,7 @@ bool OneSided::go_on_sending(Transfer& transfer, const Peer& peer) {
   Counts& counts = counts_[transfer.peer];
   if (transfer.peer == options_.rank) {
     if (counts.sent + 1 != course.signal) return false;
-    if (transfer.window) copy(transfer.window->first + transfer.offset, transfer.source, transfer.bytes);
+    if (transfer.bytes > 0) put_to_self(transfer);
     counts.received = counts.sent = course.signal;
     return true;
   }
@@ -344,6 +351,12 @@ bool OneSided::go_on_sending(Transfer& transfer, const Peer& peer) {
   return false;
 }
 
+void OneSided::put_to_self(const Transfer& transfer) {
+  std::byte* const to = transfer.window->first + transfer.offset;
+  if (device_ != nullptr) return copy(to, transfer.source, transfer.bytes);
+  std::memmove(to, transfer.source, transfer.bytes);
+}
+
 // Null until the peer has answered.
 const Window::Target* OneSided::target_of(const Transfer& transfer) {
   using enum Window::Target::State;
@@ -373,7 +386,7 @@ void OneSided::write(Transfer& transfer, std::byte* window) {
 
 void OneSided::copy(std::byte* to, const std::byte* from, size_t bytes) {
   if (bytes == 0 || to == from) return;
-  device_ != nullptr ? device_->copy(to, from, bytes) : static_cast<void>(std::memmove(to, from, bytes));
+  device_ != nullptr ? device_->copy(to, from, bytes) : host::copy(to, from, bytes);
 }
 
 void OneSided::watch(Transfer& transfer) {

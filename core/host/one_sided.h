@@ -103,6 +103,7 @@ class OneSided {
   void start_agent();
   bool act_as_agent();
   bool advance(bool is_slow) noexcept;
+  void advance_each(bool waits, bool is_slow);
   void end_all() noexcept;
 
   void read_mail();
@@ -112,9 +113,11 @@ class OneSided {
 
   bool receive(int rank, Peer& peer);
   void deliver(int rank, Peer& peer, const link::Incoming& message);
-  bool go_on(Transfer& transfer);  // These three return whether it is complete.
+
+  // These two return whether it is complete.
   bool go_on_waiting(const Transfer& transfer, const Peer& peer);
   bool go_on_sending(Transfer& transfer, const Peer& peer);
+  void put_to_self(const Transfer& transfer);
   const Window::Target* target_of(const Transfer& transfer);
   void write(Transfer& transfer, std::byte* window);
   void copy(std::byte* to, const std::byte* from, size_t bytes);

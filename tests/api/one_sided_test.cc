@@ -1,7 +1,10 @@
 // Windows, puts and signals.
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
+#include <unistd.h>
 #include <weft.h>
 
+#include <csignal>
+#include <fstream>
 #include <thread>
 
 #include "api/window.h"
@@ -78,6 +81,31 @@ TEST(OneSided, PutsEndAndArriveInOrderWhileTheTargetMakesNoCall) {
       }
     });
   }
+}
+
+// Only a sender that writes in place maps the target's memory.
+TEST(OnHostOneSided, PutsAreWrittenInPlaceOnlyWhereRanksMayShareMemory) {
+  const auto expect_mapped = [](bool mapped, const Job& job) {
+    run(job, [&](Rank& me) {
+      const auto buffers = [] {
+        std::ifstream maps("/proc/self/maps");
+        int count = 0;
+        for (std::string line; std::getline(maps, line);)
+          count += line.find("weft-buffer") != line.npos ? 1 : 0;
+        return count;
+      };
+      const Window window(me, 5000, Memory::registered);
+      ASSERT_OK(window.put(window.data(), 10, 1 - me.rank, 100));
+      EXPECT_EQ(buffers(), mapped ? 2 : 1);
+      me.meet();
+      ASSERT_OK(wait_for(me, 1 - me.rank));
+      window.deregister();
+      EXPECT_EQ(buffers(), 1);
+    });
+  };
+  expect_mapped(true, {});
+  expect_mapped(false, {.route = Route::sockets});
+  expect_mapped(false, {.settings = {{"NCCL_P2P_DISABLE", "1"}}});
 }
 
 TEST(OneSided, AWaitUsesUpItsSignalsAndHoldsItsStream) {
@@ -289,6 +317,23 @@ TEST(OneSided, WaitsTimeOutAndNameTheRank) {
     }
     abort_with_the_others(me);
     EXPECT_OK(ncclCommAbort(other.comm));
+  });
+}
+
+TEST(OnHostOneSided, AStoppedRank0IsNamedInAWarningAndThenInATimeout) {
+  run({.settings = {{"WEFT_WARN_AFTER", "1"}, {"WEFT_TIMEOUT", "1"}}}, [](Rank& me) {
+    pid_t first = getpid();
+    ASSERT_OK(ncclBcast(&first, 1, ncclInt32, 0, me.comm, nullptr));
+    me.meet();
+    if (me.rank == 1) {
+      kill(first, SIGSTOP);
+      testing::internal::CaptureStderr();
+      EXPECT_ERROR(ncclCommSuspend(me.comm, NCCL_SUSPEND_MEM), ncclTimeout, "for rank 0", "CommSuspend");
+      EXPECT_THAT(testing::internal::GetCapturedStderr(),
+                  testing::HasSubstr("(WEFT_WARN_AFTER) for rank 0 to join CommSuspend"));
+      kill(first, SIGCONT);
+    }
+    abort_with_the_others(me);
   });
 }
 

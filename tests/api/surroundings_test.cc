@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "api/window.h"
 #include "support/driver.h"
 #include "support/process.h"
 #include "support/results.h"
@@ -29,6 +30,25 @@ TEST(OtherNetPlugin, MayDeferRequestsBlockInAcceptAndOmitSizes) {
        .settings = {{"NCCL_NET_PLUGIN", awkward_net()}, {"NCCL_NET", "awkward"}}},
       [](Rank& me) {
         check_every_collective(me, {1, 300'000});
+      });
+}
+
+TEST(OtherNetPlugin, CarriesPutsAndIsClosedByASuspend) {
+  run({.route = Route::sockets, .settings = {{"NCCL_NET_PLUGIN", awkward_net()}, {"NCCL_NET", "awkward"}}},
+      [](Rank& me) {
+        constexpr size_t kCount = 200'000;
+        const Window window(me, kCount);
+        const Array values(me, ascending(kCount, 1));
+        check(me);
+        ASSERT_OK(ncclCommSuspend(me.comm, NCCL_SUSPEND_MEM));
+        ASSERT_OK(ncclCommResume(me.comm));
+        check(me);
+        if (me.rank == 0) {
+          EXPECT_OK(window.put(values.data(), kCount, 1));
+          return;
+        }
+        ASSERT_OK(wait_for(me, 0));
+        EXPECT_TRUE(window.read() == values.read());
       });
 }
 

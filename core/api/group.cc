@@ -371,7 +371,12 @@ ncclResult_t submit(ChoreCall call) {
 
 ncclResult_t submit(Joining joining) {
   Group alone;
-  (open_group != nullptr ? *open_group : alone).joining.push_back(std::move(joining));
+  try {
+    (open_group != nullptr ? *open_group : alone).joining.push_back(std::move(joining));
+  } catch (const std::bad_alloc&) {
+    release_all({&joining, 1});  // NOLINT(bugprone-use-after-move): a push_back that throws takes nothing.
+    throw;
+  }
   return finish(alone);
 }
 

@@ -73,8 +73,9 @@ std::vector<Fd> descriptors_in(const msghdr& header) {
   if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) return {};
   const int* first = reinterpret_cast<const int*>(CMSG_DATA(rights));
   const size_t count = (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int);
-  std::vector<Fd> descriptors(first, first + count);
-  return descriptors;
+  std::array<Fd, sizeof(Ancillary) / sizeof(int)> owned;  // Before the vector, which may not get its memory.
+  std::transform(first, first + count, owned.begin(), [](int descriptor) { return Fd(descriptor); });
+  return {std::move_iterator(owned.begin()), std::move_iterator(owned.begin() + count)};
 }
 
 }  // namespace

@@ -311,7 +311,6 @@ void Communicator::finalize() {
   if (revoked_) fail(ncclInvalidArgument, "comm {} has been revoked, and cannot be finalized", name_);
   if (finalized_.exchange(true)) fail(ncclInvalidArgument, "comm {} has already been finalized", name_);
   if (is_blocking()) drain();
-  if (!halted_) failure_.check();
 }
 
 void Communicator::drain() {

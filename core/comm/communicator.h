@@ -113,7 +113,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   // For ncclCommGetAsyncError.
   ncclResult_t state();
 
-  // Refuses new work. A blocking communicator also waits for the issued work, and throws its failure.
+  // Refuses new work. A blocking communicator also waits for the issued work.
   void finalize();
 
   // Waits until the issued work has ended, one way or the other.

@@ -46,7 +46,7 @@ ncclConfig_t copy_of(const ncclConfig_t* given) {
   if (given == nullptr) return config;
   size_t size = 0;
   std::memcpy(&size, given, sizeof size);
-  if (size >= kPrefixBytes) std::memcpy(&config, given, std::min(size, sizeof config));
+  std::memcpy(&config, given, std::min(size, sizeof config));
   if (size < kPrefixBytes || config.magic != NCCL_API_MAGIC) {
     fail(ncclInvalidArgument,
          "config, with size {} and magic {:#x}, did not start as NCCL_CONFIG_INITIALIZER", size,

@@ -1,6 +1,10 @@
 // How two calls are told apart and described, with no communicator around them.
 #include "host/call_check.h"
 
+#include <sys/time.h>
+
+#include <csignal>
+
 #include "life_cycle/helpers.h"
 
 namespace weft::test {
@@ -94,6 +98,7 @@ TEST(CallsThatDiffer, AreToldByTheFirstFieldThatMatters) {
   }
   EXPECT_THAT(verdict(id_of({}), host::identify_forgone(Sketch().call())),
               HasSubstr("rank 3 runs Ring/Simple (channels 2, chunkBytes 8192), and rank 4 runs nothing"));
+  EXPECT_THAT(verdict(id_of({}), id_of({.root = 1})), HasSubstr("call 0 of rank 3 is Reduce("));
   CallId later = id_of({});
   later.sequence = 1;
   EXPECT_THROW(host::CallCheck(Checking::always, "", 0).expect_same(id_of({}), 1, later), link::Symptom);
@@ -166,6 +171,37 @@ TEST(CallHistory, HasADigestOfAllThatWasComparedAndMatters) {
   EXPECT_EQ(digests.size(), 256U);
   EXPECT_EQ(digest({{Collective::gather}}), digest({{Collective::gather, 24, ncclInt8}}));
   EXPECT_EQ(digest({{}}, false), digest({{.root = 1}}, false));
+}
+
+// A timer's handler stands in for the other thread, so that one core is enough to interleave the two.
+TEST(CallHistory, GivesNoEntryThatIsHalfWritten) {
+  static CallHistory history;
+  static std::atomic<int> torn = 0;
+  static std::atomic<int> interruptions = 0;
+  static constexpr auto kWrite = [] { history.record(history.recorded(), {.bytes = history.recorded()}); };
+  static constexpr auto kRead = [](uint64_t sequence) {
+    if (const auto entry = history.find(sequence); entry && entry->call.bytes != sequence) ++torn;
+  };
+  const auto interleave = [](void (*work)(), void (*interruption)(int)) {
+    run_alone([&] {
+      std::signal(SIGALRM, interruption);
+      const itimerval often{{0, 50}, {0, 50}};
+      setitimer(ITIMER_REAL, &often, nullptr);
+      while (interruptions < 2000) work();
+      std::signal(SIGALRM, SIG_IGN);
+      EXPECT_EQ(torn, 0);
+    });
+  };
+  interleave(kWrite, [](int) {
+    kRead(0);
+    kRead(history.recorded() - std::min<uint64_t>(history.recorded(), CallHistory::kLength));
+    ++interruptions;
+  });
+  interleave([] { kRead(history.recorded()); },
+             [](int) {
+               kWrite();
+               ++interruptions;
+             });
 }
 
 }  // namespace

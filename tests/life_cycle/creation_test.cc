@@ -1,4 +1,8 @@
 // What each way of making a communicator checks, reads and starts.
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#include "api/window.h"
 #include "life_cycle/helpers.h"
 
 namespace weft::test {
@@ -53,6 +57,7 @@ TEST(Creation, ReadsSettingsAfresh) {
       setenv("NCCL_NET", "absent", 1);
       EXPECT_ERROR(make(&comm, id), ncclInvalidUsage, "absent");
       EXPECT_EQ(comm, nullptr);
+      id = new_id();
       setenv("NCCL_COMM_ID", "nonsense", 1);
       EXPECT_ERROR(ncclGetUniqueId(&id), ncclInvalidArgument, "nonsense");
     });
@@ -166,6 +171,91 @@ TEST(Creation, IsLogged) {
       EXPECT_EQ(log.find("rank 0 runs on hip device 0") != std::string::npos, on_gpu());
     });
   }
+}
+
+TEST(Creation, StartsNoPluginWithoutItsDevice) {
+  launch(with_fakes({.ranks = 1, .device = Device::emulated}), [](Rank& me) {
+    const int absent = 99;
+    EXPECT_ERROR(ncclCommInitAll(&me.comm, 1, &absent), ncclInvalidArgument, "device 99");
+    EXPECT_EQ(times_called("net.init"), 0);
+  });
+}
+
+TEST(Creation, StartsFewThreadsAndKeepsOnlyTheControlThread) {
+  for (const bool has_plugins : {false, true}) {
+    const Job job{.ranks = 1, .device = Device::host};
+    launch(has_plugins ? with_fakes(job) : job, [&](Rank& me) {
+      const int64_t started = threads_started();
+      const int64_t stacks = Debts::now().threads;
+      me.comm = lone_rank();
+      EXPECT_EQ(threads_started() - started, has_plugins ? 3 : 2);
+      EXPECT_EQ(Debts::now().threads - stacks, 1);
+      me.destroy();
+    });
+  }
+}
+
+TEST(Creation, ComparesSettingsAndOnRank0Names) {
+  launch({.prepare = [](int rank) { setenv("NCCL_BUFFSIZE", rank == 0 ? "8K" : "4K", 1); }}, [](Rank& me) {
+    EXPECT_ERROR(ncclCommInitRank(&me.comm, 2, me.share_id(), me.rank), ncclInvalidUsage, "NCCL_BUFFSIZE");
+  });
+  launch({}, [](Rank& me) {
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.commName = me.rank == 0 ? "ours" : "theirs";
+    const auto join = [&] {
+      EXPECT_OK(ncclCommInitRankConfig(&me.comm, 2, me.share_id(), me.rank, &config));
+    };
+    EXPECT_EQ(warnings_of(join).empty(), me.rank != 0);
+    me.meet();
+    me.destroy();
+  });
+}
+
+TEST(Readiness, OfConnectionsFollowsTheNetworkTimeout) {
+  run({.route = Route::mixed, .settings = {{"WEFT_NETWORK_TIMEOUT", "66"}}}, [](Rank& me) {
+    std::set<int> idle_seconds;
+    for (int descriptor = 0; descriptor < 64; ++descriptor) {
+      int seconds = 0;
+      socklen_t size = sizeof seconds;
+      if (getsockopt(descriptor, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, &size) == 0)
+        idle_seconds.insert(seconds);
+    }
+    EXPECT_THAT(idle_seconds, testing::Contains(11));
+    me.meet();
+  });
+}
+
+TEST(Readiness, OfLinksFitsTheNetPluginsLargestMessage) {
+  run(with_fakes({.route = Route::sockets, .prepare = [](int) { dialogue.largest_net_message = 8192; }}),
+      [](Rank& me) { check(me, {.count = 10'000}); });
+}
+
+TEST(Readiness, OfTheShortPathNeedsNoAllocation) {
+  run({.device = Device::host}, [](Rank& me) {
+    EXPECT_OK(weftBarrier(me.comm, nullptr));
+    forget_stacks();
+    arm(Victim::allocation, Threads::caller, 0);
+    const ncclResult_t result = weftBarrier(me.comm, nullptr);
+    EXPECT_EQ(disarm().call, nullptr);
+    EXPECT_OK(result);
+  });
+}
+
+TEST(Readiness, OnAGpuExtendsToWindowsPluginsAndSuspending) {
+  run(with_fakes({.route = Route::sockets, .device = Device::emulated}), [](Rank& me) {
+    const Window window(me, 2);
+    const Array mine(me, std::vector{7});
+    EXPECT_OK(window.put(mine.data(), 1, 1 - me.rank));
+    EXPECT_OK(wait_for(me, 1 - me.rank));
+    EXPECT_OK(finish(
+        ncclAllReduce(window.data(), window.data(), 2, ncclInt32, ncclSum, me.comm, usual_stream(me)), me));
+    EXPECT_THAT(window.read(), ElementsAre(14, 0));
+    EXPECT_EQ(dialogue.buffers_are_registered, 1);
+    EXPECT_EQ(dialogue.warps * 32, gpu::kGpuThreads);
+    EXPECT_OK(ncclCommSuspend(me.comm, NCCL_SUSPEND_MEM));
+    EXPECT_ERROR(weftBarrier(me.comm, usual_stream(me)), ncclInvalidUsage, "suspended");
+    me.meet();
+  });
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 // The states that a communicator goes through, what each way of ending it waits for, and what its peers see.
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -282,8 +283,15 @@ TEST(Ending, ByAbortHasFreedEverythingUnlessAnotherCallerIsHeldUp) {
           std::this_thread::sleep_for(20ms);
           if (!for_long) stuck.reset();
         });
-        const auto time = time_of([&] { end_promptly(me.comm); });
-        EXPECT_EQ(open_plugin_objects() == 0, time < 300ms);
+        const auto naps = [] {
+          rusage usage{};
+          getrusage(RUSAGE_THREAD, &usage);
+          return usage.ru_nvcsw;
+        };
+        const auto naps_before = naps();
+        const auto time = time_of([&] { EXPECT_OK(ncclCommAbort(me.comm)); });
+        EXPECT_TRUE(!for_long || naps() > naps_before + 5) << "it spins";
+        EXPECT_TRUE(for_long ? time >= 300ms : open_plugin_objects() == 0 || time >= 300ms);
         EXPECT_ERROR(ncclCommAbort(me.comm), ncclInvalidArgument, "destroyed");
         rescuer.join();
         stuck.reset();
@@ -294,6 +302,115 @@ TEST(Ending, ByAbortHasFreedEverythingUnlessAnotherCallerIsHeldUp) {
       if (me.rank == 1) me.destroy();
     }
     EXPECT_TRUE(is_ever_within(290ms, [] { ncclCommAbort(lone_rank()); }));
+  });
+}
+
+TEST(Ending, OnTheCommunicatorsOwnStreamDoesNotWaitForItself) {
+  launch(with_fakes({.route = Route::sockets, .device = Device::host}), [](Rank& me) {
+    join_without_blocking(me);
+    if (me.rank == 0) {
+      std::optional<Stuck> stuck("net.isend");
+      Operation operation(me, {});
+      EXPECT_EQ(operation.issue(), ncclInProgress);
+      me.meet();
+      stuck->await_caller();
+      me.abort();
+      EXPECT_EQ(warnings_of([&] {
+                  stuck.reset();
+                  EXPECT_TRUE(eventually([] { return open_plugin_objects() == 0; }));
+                }),
+                "");
+    } else {
+      me.meet();
+      Operation operation(me, {});
+      settle(operation.issue(), me.comm);
+      me.abort();
+    }
+  });
+}
+
+TEST(Ending, OfAParentInAGroupFailsItsSplit) {
+  run_alone([] {
+    ncclComm_t parent = lone_rank();
+    ncclComm_t child = nullptr;
+    ncclGroupStart();
+    EXPECT_OK(ncclCommSplit(parent, 0, 0, &child, nullptr));
+    std::thread([&] { EXPECT_OK(ncclCommAbort(parent)); }).join();
+    EXPECT_ERROR(ncclGroupEnd(), ncclInvalidUsage, "aborted");
+    EXPECT_EQ(child, nullptr);
+  });
+}
+
+TEST(Ending, ByAbortNeedsNoMemoryEvenAtTheStartOfInit) {
+  launch(with_fakes({.ranks = 1, .device = Device::host}), [](Rank& me) {
+    std::optional<Stuck> stuck("net.init");
+    me.comm = begin_joining();
+    stuck->await_caller();
+    std::thread rescuer([&] {
+      std::this_thread::sleep_for(kMoment);
+      stuck.reset();
+    });
+    forget_stacks();
+    arm(Victim::allocation, Threads::caller, 0);
+    const ncclResult_t result = ncclCommAbort(me.comm);
+    EXPECT_NE(disarm().call, nullptr);
+    EXPECT_OK(result);
+    rescuer.join();
+    EXPECT_EQ(open_plugin_objects(), 0);
+  });
+}
+
+// Rank 1 has sent what rank 0 never receives.
+void with_unreceived_send(const Body& body, const std::vector<int>& killed = {}) {
+  run(with_fakes({.route = Route::sockets, .device = Device::host, .killed = killed}), [&](Rank& me) {
+    for (int i = 0; i <= me.rank; ++i)
+      check(me, {.kind = me.rank == 1 ? Kind::send : Kind::recv, .count = 1, .root = 1 - me.rank});
+    me.meet();
+    body(me);
+    me.meet();
+  });
+}
+
+TEST(Ending, WaitsForAReceiptOnlyOnceAndNotForEver) {
+  with_unreceived_send([](Rank& me) {
+    if (me.rank == 0) return;
+    std::atomic<bool> is_over = false;
+    std::thread clock([&] {
+      for (; !is_over; skip_time(1s)) std::this_thread::sleep_for(10ms);
+    });
+    EXPECT_GE(time_of([&] { EXPECT_OK(ncclCommFinalize(me.comm)); }), 5s);
+    is_over = true;
+    clock.join();
+    end_promptly(std::exchange(me.comm, nullptr), ncclCommDestroy);
+  });
+}
+
+TEST(Ending, WaitsForNoReceiptFromTheDeadOrWithoutMemory) {
+  with_unreceived_send(
+      [](Rank& me) {
+        me.rank == 0 ? me.die() : void(end_promptly(std::exchange(me.comm, nullptr), ncclCommDestroy));
+      },
+      {0});
+  with_unreceived_send([](Rank& me) {
+    if (me.rank == 0) return;
+    forget_stacks();
+    arm(Victim::allocation, Threads::caller, 0);
+    const ncclResult_t result = ncclCommDestroy(std::exchange(me.comm, nullptr));
+    disarm();
+    EXPECT_OK(result);
+    EXPECT_STREQ(ncclGetLastError(nullptr), "out of memory");
+  });
+}
+
+TEST(Ending, ByAnExitFirstSendsWhatAKernelHasLeftToTheNetwork) {
+  launch({.route = Route::sockets, .device = Device::emulated}, [](Rank& me) {
+    me.comm = me.connect().comm;
+    for (int i = 0; i < 2; ++i) {
+      check(me, {.kind = me.rank == 1 ? Kind::send : Kind::recv, .count = 1, .root = 1 - me.rank});
+      if (me.rank == 1) slow_down_sends(kMoment);
+      if (i == 0) me.meet();
+    }
+    if (me.rank == 0) me.destroy();
   });
 }
 

@@ -32,8 +32,11 @@ TEST(Order, PluginsStartBeforeTheFirstCallAndEndBeforeTheirLibraries) {
 TEST(Order, ADeviceIsReadyBeforeTheNetStartsAndItsMemoryOutlastsItsKernels) {
   launch(with_fakes({.device = Device::emulated}), [&](Rank& me) {
     me.comm = me.connect().comm;
-    EXPECT_THAT(take_calls({"device.prepare", "device.allocate", "net.init", "tuner.init", "profiler.init"}),
-                ElementsAre("device.prepare", "net.init", "profiler.init", "tuner.init", "device.allocate"));
+    std::vector<std::string> calls = take_calls({"device.prepare", "device.set_device", "device.allocate",
+                                                 "net.init", "tuner.init", "profiler.init"});
+    calls.resize(6);  // The progress thread sets its device too, in its own time.
+    EXPECT_THAT(calls, ElementsAre("device.prepare", "device.set_device", "net.init", "profiler.init",
+                                   "tuner.init", "device.allocate"));
     check(me);
     EXPECT_THAT(take_calls({"tuner", "device.launch", "device.release"}),
                 ElementsAre("tuner.getCollInfo", "device.launch"));

@@ -26,6 +26,8 @@ constinit std::atomic<int> target = -1;
 constinit std::atomic<int64_t> calls_made = 0, struck_number = 0;
 constinit std::atomic<const char*> struck_call = nullptr;
 constinit std::atomic<int64_t> live_blocks = 0, live_mappings = 0, live_libraries = 0;
+constinit std::atomic<int64_t> started_threads = 0, reaped_threads = 0, skipped_seconds = 0,
+                               send_milliseconds = 0;
 constinit const char* hidden_library = nullptr;
 constinit thread_local bool is_caller = false;
 constinit thread_local int truces = 0;
@@ -110,6 +112,10 @@ void show_strike() {
 
 void hide_library(const char* name) { hidden_library = name; }
 
+void skip_time(std::chrono::seconds time) { skipped_seconds += time.count(); }
+void slow_down_sends(std::chrono::milliseconds time) { send_milliseconds = time.count(); }
+int64_t threads_started() { return started_threads; }
+
 Truce::Truce() { ++truces; }
 Truce::~Truce() { --truces; }
 
@@ -136,18 +142,23 @@ bool strikes(Victim victim, const char* call) {
   return true;
 }
 
-Debts Debts::now() { return {live_blocks, live_mappings, live_libraries, open_plugin_objects()}; }
+Debts Debts::now() {
+  return {live_blocks, live_mappings, live_libraries, open_plugin_objects(),
+          started_threads - reaped_threads};
+}
 
 bool Debts::within(const Debts& limit) const {
   return heap_blocks <= limit.heap_blocks && mappings <= limit.mappings && libraries <= limit.libraries &&
-         plugin_objects <= limit.plugin_objects;
+         plugin_objects <= limit.plugin_objects && threads <= limit.threads;
 }
 
 std::ostream& operator<<(std::ostream& out, const Debts& debts) {
   return out << debts.heap_blocks << " heap blocks, " << debts.mappings << " mappings, " << debts.libraries
-             << " libraries and " << debts.plugin_objects << " plugin objects";
+             << " libraries, " << debts.plugin_objects << " plugin objects and " << debts.threads
+             << " stacks";
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 // Defines `name` as `body`, which can pass the call on.
 #define INTERPOSE(name, body)                                                                           \
   [[gnu::visibility("default")]] Word interposed_##name(Word, Word, Word, Word, Word, Word) asm(#name); \
@@ -178,13 +189,11 @@ FAILS_WITH(getsockopt, -1)
 FAILS_WITH(listen, -1)
 FAILS_WITH(madvise, -1)
 FAILS_WITH(memfd_create, -1)
-FAILS_WITH(pthread_create, ENOMEM)
 FAILS_WITH(recv, -1)
 FAILS_WITH(recvmsg, -1)
 FAILS_WITH(sched_getaffinity, -1)
 FAILS_WITH(sched_getcpu, -1)
 FAILS_WITH(send, -1)
-FAILS_WITH(sendmsg, -1)
 FAILS_WITH(setsockopt, -1)
 FAILS_WITH(socket, -1)
 FAILS_WITH(stat, -1)
@@ -192,6 +201,30 @@ FAILS_WITH(stat, -1)
 // The kernel needs nothing to change or remove a watch.
 INTERPOSE(epoll_ctl, return static_cast<int>(b) == EPOLL_CTL_ADD && is_refused("epoll_ctl") ? -1 : pass_on())
 
+INTERPOSE(sendmsg, {
+  if (const int64_t delay = send_milliseconds.load(kRelaxed); delay > 0 && this_thread() == Threads::others)
+    usleep(delay * 1000);
+  return is_refused("sendmsg") ? -1 : pass_on();
+})
+INTERPOSE(clock_gettime, {
+  const Word result = pass_on();
+  if (static_cast<int>(a) == CLOCK_MONOTONIC)
+    reinterpret_cast<timespec*>(b)->tv_sec += skipped_seconds.load(kRelaxed);
+  return result;
+})
+INTERPOSE(pthread_create, {
+  if (is_refused("pthread_create")) return ENOMEM;
+  started_threads.fetch_add(1, kRelaxed);
+  return pass_on();
+})
+INTERPOSE(pthread_join, {
+  reaped_threads.fetch_add(1, kRelaxed);
+  return pass_on();
+})
+INTERPOSE(pthread_detach, {
+  reaped_threads.fetch_add(1, kRelaxed);
+  return pass_on();
+})
 INTERPOSE(mmap, {
   const Word address = is_refused("mmap") ? -1 : pass_on();
   live_mappings.fetch_add(address != -1 ? 1 : 0, kRelaxed);
@@ -213,6 +246,7 @@ INTERPOSE(dlclose, {
   note_library_closed(a);
   return pass_on();
 })
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace weft::test
 

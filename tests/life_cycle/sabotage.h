@@ -4,6 +4,7 @@
 
 #include <sys/mman.h>
 
+#include <chrono>
 #include <cstdint>
 #include <ostream>
 
@@ -31,6 +32,14 @@ void show_strike();
 // From now on no library whose path ends so can be opened.
 void hide_library(const char* name);
 
+// Moves the steady clock forward.
+void skip_time(std::chrono::seconds time);
+
+// From now on a net plugin's thread takes that long to send.
+void slow_down_sends(std::chrono::milliseconds time);
+
+int64_t threads_started();
+
 // While one lives, the thread's calls are neither counted nor failed.
 struct Truce {
   Truce();
@@ -54,6 +63,7 @@ struct Debts {
   int64_t mappings = 0;
   int64_t libraries = 0;
   int64_t plugin_objects = 0;
+  int64_t threads = 0;  // Neither joined nor detached, and so holding their stacks.
 
   static Debts now();
   bool within(const Debts& limit) const;

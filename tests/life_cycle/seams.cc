@@ -105,6 +105,12 @@ void install_net() {
   Net& net = fill_library("net", "libnccl-net-fake.so", symbol,
                           *static_cast<Net*>(dlsym(dlopen(SOCKET_PLUGIN, RTLD_NOW), symbol)));
   net.name = "FakeNet";
+  static const auto describe = net.getProperties;
+  net.getProperties = [](int device, ncclNetProperties_v12_t* properties) {
+    const ncclResult_t result = describe(device, properties);
+    properties->maxP2pBytes = std::min<size_t>(properties->maxP2pBytes, dialogue.largest_net_message);
+    return result;
+  };
   Spy<&Net::init>::install(net, "net.init", Effect::opens);
   Spy<&Net::devices>::install(net, "net.devices");
   Spy<&Net::getProperties>::install(net, "net.getProperties");
@@ -125,6 +131,10 @@ void install_net() {
 void install_tuner() {
   using Tuner = ncclTuner_v5_t;
   Tuner& tuner = fill_library("tuner", "libnccl-tuner-fake.so", "ncclTunerPlugin_v5", Tuner{"FakeTuner"});
+  tuner.getCollInfo = [](void*, ncclFunc_t, size_t, int, float**, int, int, int registered, int*) {
+    dialogue.buffers_are_registered = registered;
+    return ncclSuccess;
+  };
   Spy<&Tuner::init>::install(tuner, "tuner.init", Effect::opens);
   Spy<&Tuner::getCollInfo>::install(tuner, "tuner.getCollInfo");
   Spy<&Tuner::finalize>::install(tuner, "tuner.finalize", Effect::closes);
@@ -138,7 +148,8 @@ void install_profiler() {
     std::atomic_ref(*mask).store(ncclProfileColl);
     return ncclSuccess;
   };
-  const auto start = [](void*, void** event, ncclProfilerEventDescr_v5_t*) {
+  const auto start = [](void*, void** event, ncclProfilerEventDescr_v5_t* descriptor) {
+    if (descriptor->type == ncclProfileColl) dialogue.warps = descriptor->coll.nWarps;
     *event = &seams;
     return ncclSuccess;
   };

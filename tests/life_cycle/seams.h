@@ -45,6 +45,14 @@ class Stuck {
   std::string call_;
 };
 
+// What the fakes answer, and what they were last told.
+struct Dialogue {
+  std::atomic<size_t> largest_net_message = 1 << 30;
+  std::atomic<int> buffers_are_registered = -1;
+  std::atomic<int> warps = -1;
+};
+inline constinit Dialogue dialogue;
+
 // Contexts, listeners and registrations.
 int64_t open_plugin_objects();
 

@@ -37,6 +37,11 @@ FILES = [
     "core/host/call_check.cc",
     "core/comm/audit.cc",
 ]
+# These pass calls and messages on to other parts, which have their own tests.
+NOT_LIFE_CYCLE = {
+    f"Communicator::{name}"
+    for name in ("on_message", "on_tick", "gpu_engine", "planner", "forgo", "add_region", "remove_region")
+}
 LEAST_SHARE = 0.97
 CORES = len(os.sched_getaffinity(0))
 # A mutant may dial or signal anything. The shell stays, as process 1, to reap orphans.
@@ -136,7 +141,7 @@ def compiler_of_the_library() -> list[str]:
 
 
 def weave(path: str, memory: Memory) -> list[Mutant]:
-    source = Source(ROOT, path, base=100_000 * FILES.index(path))
+    source = Source(ROOT, path, base=100_000 * FILES.index(path), left_out=NOT_LIFE_CYCLE)
     digest = digest_of(source.text().encode())
     if (compilable := memory.recall(path, digest)) is None:
         source.drop_what_does_not_compile(compiler_of_the_library())

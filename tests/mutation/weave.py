@@ -9,7 +9,7 @@ import io
 import re
 import subprocess
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,11 +62,11 @@ def functions_in(lines: list[str]) -> Iterator[Function]:
 class Source:
     """One file. Its mutants and probes are numbered from `base`."""
 
-    def __init__(self, root: Path, path: str, base: int) -> None:
+    def __init__(self, root: Path, path: str, base: int, left_out: Container[str]) -> None:
         self.path = path
         self.base = base
         self.lines = normalized((root / path).read_text())
-        self.functions = list(functions_in(self.lines))
+        self.functions = [one for one in functions_in(self.lines) if one.name not in left_out]
         self.mutants: list[Mutant] = []
         for function in self.functions:
             self.mutate(function)

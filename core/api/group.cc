@@ -27,6 +27,7 @@ struct Group {
   std::vector<Dividing> dividing;
   OneSidedCalls one_sided;
   std::vector<ChoreCall> chores;
+  bool is_plain = true;  // It has only requests, which spares a short group the look at the other calls.
 };
 // Null outside a group.
 constinit thread_local Group* open_group = nullptr;
@@ -37,6 +38,7 @@ struct Cleanup {
     group.traces.clear();
     group.operations.clear();
     group.requests.clear();
+    if (std::exchange(group.is_plain, true)) return;
     group.joining.clear();
     group.dividing.clear();
     group.one_sided.transfers.clear();
@@ -210,17 +212,18 @@ host::Operation plan_alone(Request& request) {
   return launch_or_hand_over(std::move(batch), group.requests, one_sided);
 }
 
+[[gnu::noinline]] bool all_are_usable_and_run_now(std::span<const Venue> venues) {
+  for (const Venue& venue : venues) venue.comm->expect_usable();
+  return std::all_of(venues.begin(), venues.end(), runs_now);
+}
+
 // Nothing is issued until every call is known to be possible.
 ncclResult_t launch(Group& group) {
   const std::vector<Venue>& one_sided = group.one_sided.venues;
   if (group.requests.empty() && one_sided.empty()) return ncclSuccess;
   bool has_self_transfers = false;
-  bool all_run_now = true;
-  bool all_short = group.traces.empty() && one_sided.empty();
-  for (const Venue& venue : one_sided) {
-    venue.comm->expect_usable();
-    all_run_now &= runs_now(venue);
-  }
+  bool all_run_now = group.is_plain || all_are_usable_and_run_now(one_sided);
+  bool all_short = group.is_plain && group.traces.empty();
   for (const Request& request : group.requests) {
     has_self_transfers |= is_self_transfer(request);
     all_run_now &= runs_now(request);
@@ -292,8 +295,9 @@ ncclResult_t finish(Group& group) {
     release_all(group.joining);
     throw Error(*group.error);
   }
-  if (!group.joining.empty() || !group.dividing.empty()) return create_and_launch(group);
-  return group.chores.empty() ? launch(group) : launch_with_chores(group);
+  if (group.is_plain) return launch(group);
+  return group.joining.empty() && group.dividing.empty() ? launch_with_chores(group)
+                                                         : create_and_launch(group);
 }
 
 void simulate(Group& group, ncclSimInfo_t* info) {
@@ -309,8 +313,14 @@ void simulate(Group& group, ncclSimInfo_t* info) {
   info->estimatedTime = static_cast<float>(estimate_microseconds(group.requests, group.one_sided));
 }
 
+Group& group_for_other_call(Group& alone) {
+  Group& group = open_group != nullptr ? *open_group : alone;
+  group.is_plain = false;
+  return group;
+}
+
 // Null unless the outermost one ends.
-Group* end_group(const char* function) {
+[[gnu::always_inline]] inline Group* end_group(const char* function) {
   Group* group = std::exchange(open_group, nullptr);
   if (group == nullptr) fail(ncclInvalidUsage, "{} has no matching ncclGroupStart on this thread", function);
   if (--group->depth == 0) return group;
@@ -356,7 +366,7 @@ ncclResult_t submit(Venue venue, std::span<host::Transfer> transfers) {
     return ncclSuccess;
   }
   Group alone;
-  OneSidedCalls& calls = (open_group != nullptr ? *open_group : alone).one_sided;
+  OneSidedCalls& calls = group_for_other_call(alone).one_sided;
   calls.venues.push_back(std::move(venue));
   std::move(transfers.begin(), transfers.end(), std::back_inserter(calls.transfers));
   return finish(alone);
@@ -365,14 +375,14 @@ ncclResult_t submit(Venue venue, std::span<host::Transfer> transfers) {
 ncclResult_t submit(ChoreCall call) {
   call.chore.check();
   Group alone;
-  add_chore((open_group != nullptr ? *open_group : alone).chores, std::move(call));
+  add_chore(group_for_other_call(alone).chores, std::move(call));
   return finish(alone);
 }
 
 ncclResult_t submit(Joining joining) {
   Group alone;
   try {
-    (open_group != nullptr ? *open_group : alone).joining.push_back(std::move(joining));
+    group_for_other_call(alone).joining.push_back(std::move(joining));
   } catch (const std::bad_alloc&) {
     release_all({&joining, 1});  // NOLINT(bugprone-use-after-move): a push_back that throws takes nothing.
     throw;
@@ -382,7 +392,7 @@ ncclResult_t submit(Joining joining) {
 
 ncclResult_t submit(Dividing dividing) {
   Group alone;
-  (open_group != nullptr ? *open_group : alone).dividing.push_back(std::move(dividing));
+  group_for_other_call(alone).dividing.push_back(std::move(dividing));
   return finish(alone);
 }
 

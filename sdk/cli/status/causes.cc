@@ -216,7 +216,7 @@ class WaitGraph {
     for (const Strand& strand : rank.pending) {
       if (!strand.is_in_a_call()) return fmt::format("{}, is queued behind other work", strand.pending());
     }
-    const std::string idle = "not waiting in any collective, Send or Recv";
+    std::string idle = "not waiting in any collective, Send or Recv";
     if (rank.report->calls.empty()) return idle;
     const auto& last = rank.report->calls.back();
     return fmt::format("{}; last in call {}, {}", idle, last.sequence, host::describe(last.call));

@@ -50,6 +50,7 @@ void write_cause(Page& page, const Cause& cause, const std::vector<Wait>& waits)
   if (cause.kind == Cause::Kind::mismatch) {
     for (const Mismatch::Field& field : cause.communicator->mismatch->fields) {
       std::vector<std::string> values;
+      values.reserve(field.ranks_by_value.size());
       for (const auto& [value, ranks] : field.ranks_by_value)
         values.push_back(fmt::format("{} on {}", value, comm::spell_ranks(ranks)));
       page.line(1, "{:11} {}", fmt::format("{}:", field.name), fmt::join(values, "; "));

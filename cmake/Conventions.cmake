@@ -22,6 +22,10 @@ if(WEFT_SANITIZERS)
   # GCC warns that TSan ignores fences. The one here orders reads of another process's memory, which it cannot see.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
   add_link_options(-fsanitize=${WEFT_SANITIZERS})
+  # Clang links a sanitizer's runtime into programs only.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    link_libraries($<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>>:-Wl,-z,undefs>)
+  endif()
 endif()
 
 # weft_layer(NAME [COLD] SOURCES ... USES ...): one folder of the core, as the static library weft_NAME. A cold

@@ -19,6 +19,7 @@ constexpr size_t kMostStrangers = 32;
 constexpr int kMostRedials = 32;
 constexpr const char* kOtherSecret = "it has another secret, from its unique id or WEFT_JOB_SECRET";
 
+// This and the pass are the same in every wire version.
 struct Greeting {
   std::array<char, 4> magic{'w', 'e', 'f', 't'};
   uint32_t version = kWireVersion;
@@ -226,10 +227,8 @@ bool Channel::parse_greeting() {
   peers_nonce_ = greeting->nonce;
   flush();  // Whoever it is may want to know what answers here.
   if (greeting->magic != Greeting().magic) return reject("something other than Weft answers there");
-  if (greeting->version != kWireVersion) {
-    return reject(
-        fmt::format("it speaks wire version {}, and this library {}", greeting->version, kWireVersion));
-  }
+  peers_version_ = greeting->version;
+  if (role_ == Role::dialer && peers_version_ != kWireVersion) return reject_version();
   stage_ = role_ == Role::acceptor ? Stage::pass : Stage::proof;
   if (role_ == Role::dialer) outbox_.push_back({as_bytes(proof_by(role_))});
   return true;
@@ -244,6 +243,7 @@ bool Channel::parse_pass() {
   outbox_.push_back({as_bytes(is_valid ? proof_by(role_) : Secret())});
   flush();
   if (!is_valid) return reject(kOtherSecret);
+  if (peers_version_ != kWireVersion) return reject_version();
   stage_ = Stage::proof;
   return true;
 }
@@ -296,6 +296,11 @@ bool Channel::lose(const std::string& reason) {
   close();
   owner_.on_lost(*this, reason);
   return false;
+}
+
+bool Channel::reject_version() {
+  stage_ = Stage::other_version;
+  return lose(fmt::format("it speaks wire version {}, and this library {}", peers_version_, kWireVersion));
 }
 
 bool Channel::reject(const std::string& reason) {

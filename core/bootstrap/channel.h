@@ -11,6 +11,8 @@
 
 namespace weft::bootstrap {
 
+inline constexpr std::chrono::milliseconds kNetworkCheckInterval{250};
+
 // A control connection. Each end proves that it knows the secret; until then nothing else is sent or
 // believed. A dialer opens with a pass, so that the acceptor can tell a slow rank from a stranger.
 class Channel {
@@ -42,7 +44,8 @@ class Channel {
 
   bool is_open() const { return socket_.is_open(); }
   bool is_proven() const { return stage_ == Stage::proven; }
-  bool is_foreign() const { return stage_ == Stage::foreign; }  // It answered, but not as one of this job.
+  bool is_foreign() const { return stage_ >= Stage::foreign; }  // It answered, but not as one of this job.
+  bool is_of_other_version() const { return stage_ == Stage::other_version; }  // But of this job.
   bool has_backlog() const { return !outbox_.empty(); }
 
   // Closed, or a stranger that has had its time.
@@ -54,7 +57,7 @@ class Channel {
   int rank = -1;  // At the other end, once the owner knows.
 
  private:
-  enum class Stage { greeting, pass, proof, proven, foreign };
+  enum class Stage { greeting, pass, proof, proven, foreign, other_version };
   struct Outgoing {
     std::string bytes;
     std::vector<Fd> descriptors;
@@ -73,6 +76,7 @@ class Channel {
   bool redial_or_lose(const std::string& reason);
   bool lose(const std::string& reason);
   bool reject(const std::string& reason);
+  bool reject_version();
   Secret proof_by(Role role) const;
 
   Owner& owner_;
@@ -81,6 +85,7 @@ class Channel {
   Secret secret_;
   Secret nonce_ = random_secret();
   Secret peers_nonce_{};
+  uint32_t peers_version_ = 0;
   std::function<Fd()> dial_;
   int redials_ = 0;
 

@@ -9,8 +9,6 @@ namespace {
 // The lower of two neighbours dials. If it is this late the higher one dials too, in case it has died.
 constexpr std::chrono::milliseconds kDialBackAfter{500};
 
-constexpr std::chrono::milliseconds kNetworkCheckInterval{250};
-
 std::vector<int> neighbours_of(int rank, int ranks) {
   std::set<int> found;
   for (int distance = 1; distance < ranks; distance *= 2) {

@@ -41,6 +41,7 @@ void Rendezvous::dial() {
 }
 
 std::optional<Rendezvous::Outcome> Rendezvous::poll(Clock::time_point now) {
+  channel_->check_network(now);
   if (error_) throw Error(*error_);
   if (outcome_ || is_over_) return std::exchange(outcome_, std::nullopt);
   if (now > deadline_ + kRootsLastWord) {

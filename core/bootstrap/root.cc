@@ -123,6 +123,10 @@ void Root::hear_report(int rank, Message& report) {
 }
 
 void Root::on_lost(Channel& channel, const std::string& reason) {
+  if (channel.is_of_other_version() && !introduced_ && !concluded_) {
+    if (!refusal_) refusal_.emplace(ncclInvalidUsage, "a rank has another release of Weft: " + reason);
+    if (++arrivals_ == expected_) conclude();
+  }
   const auto card = cards_.find(channel.rank);
   if (card == cards_.end()) return;  // It has not applied, or has been refused.
   refuse({ncclRemoteError, fmt::format("rank {} on {} left before init was complete: {}", channel.rank,
@@ -180,6 +184,10 @@ void Root::tell_all(const Message& message) {
 
 void Root::tick(Clock::time_point now) noexcept {
   try {
+    if (now >= next_network_check_) {
+      next_network_check_ = now + kNetworkCheckInterval;
+      for (Channel& channel : channels_) channel.check_network(now);
+    }
     const bool rest_is_in =
         !never_coming_.empty() && arrivals_ > 0 && arrivals_ + std::ssize(never_coming_) >= expected_;
     if (!concluded_ && (now >= deadline_ || rest_is_in)) {

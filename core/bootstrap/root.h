@@ -72,6 +72,7 @@ class Root final : public LoopClient, Channel::Owner {
   Clock::time_point deadline_ = Clock::time_point::max();
   Fd spare_;                                      // Lets it say so when the process has no descriptor left.
   std::optional<Clock::time_point> next_accept_;  // Set once that has happened.
+  Clock::time_point next_network_check_;
   std::list<Channel> channels_;
   WatchedSocket listener_;
 };

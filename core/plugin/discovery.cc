@@ -119,6 +119,7 @@ Finding examine(const Kind& kind, const Candidate& candidate) {
   try {
     return examine(kind, candidate.origin, Library::open(candidate.paths));
   } catch (const Error& error) {
+    if (error.code() == ncclSystemError) throw;  // No fault of the plugin's, so no reason to go without it.
     const bool is_named = candidate.origin == Origin::named;
     return {.origin = candidate.origin,
             .library = candidate.name,

@@ -11,6 +11,7 @@
 #include <span>
 #include <sstream>
 
+#include "base/open_files.h"
 #include "base/per_process.h"
 
 namespace weft::plugin {
@@ -111,6 +112,8 @@ Library Library::open(const std::vector<std::string>& paths) {
       try {
         return Library(path);
       } catch (const Error& error) {
+        // Without a descriptor there is no telling whether the file exists.
+        if (const Error named = naming_file_limit(error); named.code() == ncclSystemError) throw Error(named);
         // The loader begins with the file that it missed, which may be one that the plugin needs.
         const std::string cause = error.what();
         const bool is_about_path = cause.starts_with(path + ":");

@@ -1,0 +1,33 @@
+// Networks of the test's own, from which nothing reaches the real one. Failures throw.
+#pragma once
+
+#include <string>
+
+#include "base/memory.h"
+
+namespace weft::test {
+
+// Gives this process, which must have one thread, the right to make namespaces.
+void become_root_of_a_namespace();
+
+// Moves the process to a machine with only a loopback device, an empty /dev/shm and no services in /run.
+void enter_empty_machine();
+
+// This process's machine and a second one, with a cable between them. Each has its address on `lo`.
+class TwoMachines {
+ public:
+  TwoMachines();
+
+  // For a child process.
+  void move_to_the_far_one() const;
+
+  // Packets vanish, as when a switch fails.
+  static void cut_silently();
+  // Neither has a route any more.
+  static void unplug();
+
+ private:
+  Fd far_;
+};
+
+}  // namespace weft::test

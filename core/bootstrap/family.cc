@@ -56,6 +56,7 @@ void Family::place(Birth& birth, Message& answer) {
     fail(ncclInternalError, "rank {} was placed among {}", rank_, list_ranks(members));
   }
   birth.members = std::move(members);
+  if (!birth.members.empty()) birth.id.host_name = mesh_.roster()[birth.members.front()].placement.host_name;
   if (!birth.members.empty() && birth.members.front() == rank_) {
     mesh_.watch(birth.members);
   } else {
@@ -111,6 +112,8 @@ void Family::take_invitation() {
     if (!invitation_ || birth->usher_ || birth->placed) continue;
     birth->id = *invitation_;
     invitation_.reset();
+    if (birth->id.host >= 0 && birth->id.host < ranks_)
+      birth->id.host_name = mesh_.roster()[birth->id.host].placement.host_name;
     taken_invitations_.insert(birth->id.hash());
     if (birth->id.host == rank_) birth->offer_ = birth->id;
     mark_placed(*birth);
@@ -150,7 +153,8 @@ void Family::on_gone(int peer, const Error& error) {
       Root* root = root_of(birth->offer_);
       const auto member = std::find(birth->members.begin(), birth->members.end(), peer);
       if (root != nullptr && member != birth->members.end())
-        root->give_up_on(static_cast<int>(member - birth->members.begin()), error);
+        root->give_up_on(static_cast<int>(member - birth->members.begin()),
+                         {error.code(), fmt::format("the parent's {}", error.what())});
     } else if (birth->usher_ == peer) {
       call_off(*birth, error);
     } else if (!birth->usher_) {

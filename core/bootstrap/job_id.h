@@ -15,6 +15,7 @@ struct JobId {
   int32_t host = -1;               // For a child, the rank whose process has the root.
   int32_t old_ranks = 0;           // For a child that is larger than its parent: that one's size and hash.
   uint64_t parent = 0;
+  std::string host_name;  // Of that rank's machine, for errors, where it is known. It does not travel.
 
   // The id that NCCL_COMM_ID gives every process, or else a fresh one.
   static JobId make();

@@ -92,8 +92,8 @@ void Rendezvous::on_lost(Channel& channel, const std::string& reason) {
   if (id_.rank0_starts_root && !channel.is_proven()) return;  // Rank 0 may not have got there yet.
   if (application_.problem) throw Error(*application_.problem);
   if (id_.host >= 0) {
-    fail(ncclRemoteError, "rank {} has died, or its rendezvous at {} is over: {}", id_.host, id_.root.text(),
-         reason);
+    fail(ncclRemoteError, "rank {}{}{} has died or is cut off, or its rendezvous at {} is over: {}", id_.host,
+         id_.host_name.empty() ? "" : " on ", id_.host_name, id_.root.text(), reason);
   }
   fail(ncclRemoteError,
        "rank {} with nranks {} lost the rendezvous at {}: {}. Its process has ended, or it has already "

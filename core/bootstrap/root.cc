@@ -57,6 +57,13 @@ void Root::give_up_on(int rank, const Error& error) {
   if (!cards_.contains(rank)) never_coming_.insert(rank);
 }
 
+void Root::desert(const Secret& secret, int rank) noexcept try {
+  if (Root* root = find(secret); root != nullptr && !root->refusal_ && !root->cards_.contains(rank))
+    root->give_up_on(rank, {ncclRemoteError, fmt::format("rank {} left before init was complete", rank)});
+} catch (const std::exception&) {
+  report(current_error());
+}
+
 void Root::dismiss(const Error& error) {
   refuse(error);
   conclude();

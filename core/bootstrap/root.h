@@ -41,6 +41,9 @@ class Root final : public LoopClient, Channel::Owner {
   void give_up_on(int rank, const Error& error);
   void dismiss(const Error& error);
 
+  // For a rank whose init has ended. A root in its process would wait for ever for one that never came.
+  static void desert(const Secret& secret, int rank) noexcept;
+
   void tick(Clock::time_point now) noexcept override;
   bool finished() const override { return !listener_.is_open() && channels_.empty(); }
 

@@ -20,6 +20,7 @@ using bootstrap::Kind;
 Communicator::Communicator(const bootstrap::JobId& id, int ranks, int rank, Config config,
                            const ChooseDevice& choose_device)
     : id_(id.hash()),
+      job_(id),
       ranks_(ranks),
       rank_(rank),
       config_(std::move(config)),
@@ -344,6 +345,7 @@ void Communicator::await_receipts() noexcept {
 void Communicator::revoke() {
   if (finalized_ || revoked_.exchange(true))
     fail(ncclInvalidArgument, "comm {} has already been {}", name_, finalized_ ? "finalized" : "revoked");
+  offspring_->forget_errors();
   halt(Farewell::revoked);
 }
 
@@ -370,6 +372,8 @@ void Communicator::leave(Farewell how) noexcept {
   if (how == Farewell::exited) await_receipts();
   const ControlLock lock;
   if (initialized_ && gpu_) gpu_->update_ledger();
+  // Under NCCL_COMM_ID, a root of that secret may be the next communicator's.
+  if (!initialized_ && !job_.rank0_starts_root) bootstrap::Root::desert(job_.secret, rank_);
   left_ = true;
   roll_call_.reset();
   delete witness_.release();  // The lock is taken already.

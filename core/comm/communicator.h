@@ -160,6 +160,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   [[noreturn]] void refuse_use() const;
 
   uint64_t id_;
+  bootstrap::JobId job_;
   int ranks_;
   int rank_;
   Config config_;

@@ -142,6 +142,11 @@ std::optional<ncclResult_t> Offspring::state() {
   return std::nullopt;
 }
 
+void Offspring::forget_errors() {
+  const std::lock_guard guard(mutex_);
+  for (Worker& worker : workers_) worker.polled &= !worker.labor->over_;
+}
+
 void Offspring::drain() {
   sleep_until([&] {
     const ControlLock lock;

@@ -52,6 +52,7 @@ class Offspring {
 
   // Empty unless a polled division is in progress, or one of the latest has failed.
   std::optional<ncclResult_t> state();
+  void forget_errors();  // Of those that have ended.
 
   void drain();
   void call_off(const Error& error) noexcept { family_->call_off_all(error); }  // Requires the control lock.

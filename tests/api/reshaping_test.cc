@@ -388,6 +388,22 @@ TEST(Revoke, EndsWorkAndLeavesAParentForChildren) {
   });
 }
 
+TEST(Revoke, ClearsTheErrorOfAFailedDivision) {
+  launch({.killed = {1}}, [](Rank& me) {
+    join_without_blocking(me);
+    ncclComm_t child = nullptr;
+    if (me.rank == 0) {
+      EXPECT_EQ(ncclCommSplit(me.comm, 0, 0, &child, nullptr), ncclInProgress);
+    }
+    me.meet();
+    if (me.rank == 1) me.die();
+    EXPECT_ERROR(settle(ncclInProgress, me.comm), ncclRemoteError, "rank 1");
+    EXPECT_OK(ncclCommRevoke(me.comm, NCCL_REVOKE_DEFAULT));
+    EXPECT_OK(state_of(me.comm));
+    me.destroy();
+  });
+}
+
 TEST(Revoke, FailsOnlyThePeersThatNeedMoreOfTheRank) {
   run({.ranks = 6}, [](Rank& me) {
     if (me.rank == 0) {

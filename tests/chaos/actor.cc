@@ -70,7 +70,7 @@ class Actor {
       (this->*kActs[static_cast<size_t>(step.act)])();
       const bool is_over = step.act == Act::init || step.act == Act::teardown || me_.comm == nullptr;
       if (!is_over && step.dooms(process_) && fault_ == nullptr) {
-        EXPECT_FALSE(!has_failed_ && confirm(me_)) << "it is cut off";
+        EXPECT_FALSE(!has_failed_ && seems_to_work(me_));
       } else if (!is_over && step.dooms_any(step.before)) {
         recover();
       }
@@ -131,7 +131,13 @@ class Actor {
     say(fmt::format("got error {}: {}", static_cast<int>(result), text));
     EXPECT_TRUE(step_->dooms_any(step_->cast())) << "no rank is lost in this step";
     EXPECT_TRUE(result == ncclRemoteError || result == ncclTimeout);
-    if (step_->dooms(process_)) return false;  // To one that is cut off, the others are.
+    // To one that is cut off, the others are. One that is stopped may sleep through its own deadline.
+    if (step_->dooms(process_) || (step_->fault_of(process_) != nullptr && result == ncclTimeout))
+      return false;
+    // A rank that comes to a rendezvous which is over has nobody to ask, and can only name its host.
+    const bool has_parent = step_->act != Act::init && me_.comm != nullptr;
+    if (text.find("rendezvous") != text.npos && (!has_parent || text.find("node-") != text.npos))
+      return false;
     bool is_named = false;
     for (const int process : step_->cast()) {
       const bool by_host = text.find(host_of(process)) != text.npos;
@@ -139,9 +145,7 @@ class Actor {
       EXPECT_TRUE(!by_host || is_gone(process)) << host_of(process) << " is blamed, and has done nothing";
       is_named |= is_gone(process) && (by_host || failed(result, ncclTimeout, {rank}));
     }
-    // A rank that comes to a rendezvous which is over has nobody to ask.
-    const bool meets_strangers = step_->act == Act::init || step_->act == Act::grow;
-    EXPECT_TRUE(is_named || (meets_strangers && text.find("rendezvous") != text.npos)) << "nobody is named";
+    EXPECT_TRUE(is_named);
     return false;
   }
 
@@ -178,6 +182,11 @@ class Actor {
     return run(member, {{.count = 7, .seed = step_->seed}});
   }
 
+  // One that is cut off may have got its peers' part of one call before.
+  bool seems_to_work(const Member& member) {
+    return confirm(member) && (!step_->dooms(process_) || confirm(member));
+  }
+
   // The first of the team makes it. There is none if that one fails to.
   std::optional<ncclUniqueId> share_id(Stage::Notice& notice, const Team& team) {
     using enum Stage::Notice::State;
@@ -211,7 +220,7 @@ class Actor {
     await_fault();
     expect_absence(false);
     if (!is_doomed) return;
-    EXPECT_FALSE(me_.comm != nullptr && confirm(me_));
+    EXPECT_FALSE(me_.comm != nullptr && seems_to_work(me_));
     abandon(me_);
     if (!step_->dooms(process_)) me_ = join(stage_.notices.back(), step_->after);
     EXPECT_TRUE(step_->dooms(process_) || (me_.comm != nullptr && confirm(me_)));
@@ -244,7 +253,7 @@ class Actor {
     const bool is_doomed = step_->dooms_any(step_->cast());
     if (!is_doomed) destroy(me_);
     await_fault();
-    EXPECT_EQ(child.comm != nullptr && confirm(child), !is_doomed);
+    EXPECT_EQ(child.comm != nullptr && seems_to_work(child), !is_doomed);
     if (is_doomed) return abandon(child);
     me_ = child;
   }

@@ -108,6 +108,22 @@ TEST(OpenFileLimit, IsNamedWhereverTheFirstRankMeetsIt) { sweep(0); }
 
 TEST(OpenFileLimit, IsNamedWhereverTheLastRankMeetsIt) { sweep(2); }
 
+TEST(OpenFileLimit, ThatKeepsARankFromItsOwnRootEndsThatRoot) {
+  run_alone([] {
+    ncclComm_t comm = nullptr;
+    ASSERT_OK(ncclCommInitAll(&comm, 1, nullptr));
+    EXPECT_OK(ncclCommDestroy(comm));
+    const Resources before = Resources::held();
+    ncclUniqueId id;
+    ASSERT_OK(ncclGetUniqueId(&id));
+    const rlim_t limit = leave_free(0);
+    EXPECT_EQ(ncclCommInitRank(&comm, 2, id, 0), ncclSystemError);
+    expect_limit_named(limit);
+    lift_limit();
+    EXPECT_TRUE(eventually([&] { return Resources::held().within(before); })) << Resources::held();
+  });
+}
+
 TEST(OpenFileLimit, OfTheIdsMakerIsNamedToEveryRank) {
   const Shared<rlim_t> limit;
   launch({.ranks = 6}, [&](Rank& me) {

@@ -27,8 +27,8 @@ using bootstrap::Message;
 using Role = Wire::Role;
 
 constexpr int kRanks = 3;
-constexpr int kVictim = 1;     // It is called by one peer, and calls the other.
-constexpr size_t kKinds = 36;  // Some more than there are.
+constexpr int kVictim = 1;  // It is called by one peer, and calls the other.
+constexpr size_t kKinds = static_cast<size_t>(Kind::invitation) + 6;  // Some more than there are.
 constexpr bootstrap::Secret kSecret{1};
 
 void expect(bool holds, const char* claim) {
@@ -59,17 +59,22 @@ class Victim {
   void make_a_call(Script& script) {
     std::array<int, kRanks> lost{static_cast<int>(script.below(kRanks))};
     int count = 0;
-    const size_t choice = script.below(on_gpu() ? 3 : 5);  // A kernel would wait for peers that have none.
+    const size_t choice = script.below(on_gpu() ? 3 : 9);  // A kernel would wait for peers that have none.
     if (choice == 0) ncclCommSplit(comm_, 0, 0, &children_.emplace_back(), nullptr);
     if (choice == 1) ncclCommShrink(comm_, lost.data(), 1, &children_.emplace_back(), nullptr, 0);
     if (choice == 2) weftCommGetLostRanks(comm_, lost.data(), kRanks, &count);
     if (choice == 3) ncclAllReduce(&value_, &value_, 1, ncclInt, ncclSum, comm_, nullptr);
     if (choice == 4) ncclRecv(&value_, 1, ncclInt, lost[0], comm_, nullptr);
+    if (choice == 5) ncclSignal(lost[0], 0, 0, 0, comm_, nullptr);
+    if (choice == 6) ncclCommWindowRegister(comm_, &value_, sizeof value_, &windows_.emplace_back(), 0);
+    if (choice == 7) ncclCommSuspend(comm_, NCCL_SUSPEND_MEM);
+    if (choice == 8) ncclCommResume(comm_);
   }
 
  private:
   ncclComm_t comm_ = nullptr;
   std::list<ncclComm_t> children_;
+  std::list<ncclWindow_t> windows_;
   int value_ = 0;
 };
 
@@ -222,6 +227,8 @@ class Surroundings {
         return Message(kind, ticket, ranks, code, std::string("why"));
       case Kind::invitation:
         return Message(kind, id);
+      case Kind::assembled:
+        return Message(kind, std::vector<uint64_t>(kRanks, sizeof(int)));
       case Kind::region_offer:
         return Message(kind, uint64_t{1}, uint64_t{4096}, id);
       default:  // Zeros are a good value of nearly every field.

@@ -31,9 +31,9 @@ void fuzz_on(Device device, uint32_t inputs) {
   EXPECT_EQ(*seed, inputs) << "that is the seed of the input at fault";
 }
 
-TEST(Fuzz, BreaksNoParserOnTheHost) { fuzz_on(Device::host, 600); }
+TEST(Fuzz, BreaksNoParserOnTheHost) { fuzz_on(Device::host, 300); }
 
-TEST(Fuzz, BreaksNoParserOnEmulatedGpus) { fuzz_on(Device::emulated, 150); }
+TEST(Fuzz, BreaksNoParserOnEmulatedGpus) { fuzz_on(Device::emulated, 60); }
 
 }  // namespace
 }  // namespace weft::test

@@ -16,6 +16,11 @@ constexpr auto kRootsLastWord = 1s;
 // How long a rank that cannot join stays to tell the others why.
 constexpr auto kPatienceWithAProblem = 30s;
 
+std::string host_of(const JobId& id) {
+  if (id.host < 0) return id.rank0_starts_root ? "rank 0" : "the id's maker";
+  return fmt::format("rank {}{}{}", id.host, id.host_name.empty() ? "" : " on ", id.host_name);
+}
+
 }  // namespace
 
 Rendezvous::Rendezvous(const JobId& id, Application application, Clock::time_point deadline)
@@ -48,8 +53,8 @@ std::optional<Rendezvous::Outcome> Rendezvous::poll(Clock::time_point now) {
     if (application_.problem) throw Error(*application_.problem);
     if (address_was_taken_)
       fail_system("start the rendezvous at NCCL_COMM_ID=" + id_.root.text(), EADDRINUSE);
-    fail(ncclTimeout, "init waited for WEFT_INIT_TIMEOUT for the rendezvous of {} at {}: {}",
-         id_.rank0_starts_root ? "rank 0" : "the id's maker", id_.root.text(), last_reason_);
+    fail(ncclTimeout, "init waited for WEFT_INIT_TIMEOUT for the rendezvous of {} at {}: {}", host_of(id_),
+         id_.root.text(), last_reason_);
   }
   if (!channel_->is_open() && now >= next_dial_) dial();
   return std::nullopt;
@@ -92,8 +97,8 @@ void Rendezvous::on_lost(Channel& channel, const std::string& reason) {
   if (id_.rank0_starts_root && !channel.is_proven()) return;  // Rank 0 may not have got there yet.
   if (application_.problem) throw Error(*application_.problem);
   if (id_.host >= 0) {
-    fail(ncclRemoteError, "rank {}{}{} has died or is cut off, or its rendezvous at {} is over: {}", id_.host,
-         id_.host_name.empty() ? "" : " on ", id_.host_name, id_.root.text(), reason);
+    fail(ncclRemoteError, "{} has died or is cut off, or its rendezvous at {} is over: {}", host_of(id_),
+         id_.root.text(), reason);
   }
   fail(ncclRemoteError,
        "rank {} with nranks {} lost the rendezvous at {}: {}. Its process has ended, or it has already "

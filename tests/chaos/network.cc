@@ -1,43 +1,20 @@
 #include "chaos/network.h"
 
 #include <fcntl.h>
-#include <net/if.h>
 #include <sched.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
-#include <sys/socket.h>
 #include <unistd.h>
-
-#include <cstdio>
-#include <fstream>
 
 #include "base/error.h"
 
 namespace weft::test {
 namespace {
 
-void require(bool done, const char* action) {
-  if (!done) fail_system(action);
-}
-
-void run_ip(const std::string& commands) {
-  FILE* ip = popen("PATH=$PATH:/usr/sbin:/sbin exec ip -batch -", "w");
-  require(ip != nullptr, "start ip");
-  std::fputs(commands.c_str(), ip);
-  if (pclose(ip) != 0) fail(ncclSystemError, "ip failed to do this:\n{}", commands);
-}
-
-void enter_empty_network() {
-  require(unshare(CLONE_NEWNET) == 0, "make a network namespace");
-  const Fd any(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  ifreq loopback{.ifr_ifrn = {"lo"}};
-  loopback.ifr_flags = IFF_UP;
-  require(ioctl(any.get(), SIOCSIFFLAGS, &loopback) == 0, "bring the loopback device up");
-}
-
 Fd this_network() { return Fd(open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC)); }
 
-void enter(const Fd& network) { require(setns(network.get(), CLONE_NEWNET) == 0, "enter a network"); }
+void enter(const Fd& network) {
+  if (setns(network.get(), CLONE_NEWNET) != 0) fail_system("enter a network");
+}
 
 // The neighbour is fixed, so that no failed ARP request gives a cut away.
 void wire_up(int self, int other) {
@@ -51,25 +28,13 @@ void wire_up(int self, int other) {
 
 }  // namespace
 
-void become_root_of_a_namespace() {
-  const uid_t user = geteuid();
-  const gid_t group = getegid();
-  static const bool done = [&] {
-    require(unshare(CLONE_NEWUSER) == 0, "make a user namespace");
-    std::ofstream("/proc/self/setgroups") << "deny";
-    std::ofstream("/proc/self/uid_map") << "0 " << user << " 1";
-    std::ofstream("/proc/self/gid_map") << "0 " << group << " 1";
-    return geteuid() == 0;
-  }();
-  require(done, "become root in a user namespace");
-}
-
 void enter_empty_machine() {
   enter_empty_network();
-  require(unshare(CLONE_NEWNS) == 0 && mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0,
-          "make a mount namespace");
-  for (const char* folder : {"/dev/shm", "/run"})
-    require(mount("tmpfs", folder, "tmpfs", 0, nullptr) == 0, "mount an empty folder");
+  if (unshare(CLONE_NEWNS) != 0 || mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0)
+    fail_system("make a mount namespace");
+  for (const char* folder : {"/dev/shm", "/run"}) {
+    if (mount("tmpfs", folder, "tmpfs", 0, nullptr) != 0) fail_system("mount an empty folder");
+  }
 }
 
 TwoMachines::TwoMachines() {

@@ -1,14 +1,12 @@
-// Networks of the test's own, from which nothing reaches the real one. Failures throw.
+// Machines that can be cut off. Failures throw.
 #pragma once
 
 #include <string>
 
 #include "base/memory.h"
+#include "support/cluster.h"
 
 namespace weft::test {
-
-// Gives this process, which must have one thread, the right to make namespaces.
-void become_root_of_a_namespace();
 
 // Moves the process to a machine with only a loopback device, an empty /dev/shm and no services in /run.
 void enter_empty_machine();

@@ -3,6 +3,7 @@
 #include <linux/mempolicy.h>
 #include <sched.h>
 #include <sodium/crypto_shorthash.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 #include <array>
 #include <bit>
 #include <climits>
+#include <cstdlib>
 #include <fstream>
 #include <map>
 #include <unordered_map>
@@ -62,10 +64,15 @@ uint64_t hash_of(const std::string& text) {
   return std::bit_cast<uint64_t>(hash);
 }
 
-int node_of(const Mask& cpus) {
-  // A machine with one node is spared the cost of loading the topology.
-  if (first_line_of("/sys/devices/system/node/online") == "0") return 0;
-  return per_process<Topology>().common_node(members_of(cpus));
+// A machine with one node is spared the cost of loading the topology, unless hwloc is told of another one.
+bool is_uniform() {
+  return first_line_of("/sys/devices/system/node/online") == "0" &&
+         std::getenv("HWLOC_SYNTHETIC") == nullptr && std::getenv("HWLOC_XMLFILE") == nullptr;
+}
+
+uint64_t this_network_namespace() {
+  struct stat facts {};
+  return stat("/proc/thread-self/ns/net", &facts) == 0 ? facts.st_ino : 0;
 }
 
 size_t count_of(const Mask& mask) {
@@ -141,10 +148,16 @@ Placement this_placement() {
   Placement placement{.host_name = name.data(),
                       .cpus = thread_affinity(),
                       .quota_millicores = quota.millicores,
-                      .quota_group = quota.group};
+                      .quota_group = quota.group,
+                      .numa_node = 0,
+                      .socket = 0,
+                      .network_namespace = this_network_namespace()};
   placement.host = hash_of(params::kHostId.text().value_or(placement.host_name +
                                                            first_line_of("/proc/sys/kernel/random/boot_id")));
-  placement.numa_node = node_of(placement.cpus);
+  if (is_uniform()) return placement;
+  const std::vector<int> cpus = members_of(placement.cpus);
+  placement.numa_node = per_process<Topology>().common_node(cpus);
+  placement.socket = per_process<Topology>().common_socket(cpus);
   return placement;
 }
 

@@ -15,10 +15,12 @@ namespace weft {
 struct Placement {
   std::string host_name;
   uint64_t host = 0;  // Equal on one machine: a hash of NCCL_HOSTID, or else of host name and boot id.
-  std::vector<uint64_t> cpus;     // The calling thread's affinity, as a bit mask; cpusets narrow it.
-  uint32_t quota_millicores = 0;  // The tightest CPU quota of the process's cgroups; 0 if there is none.
-  uint64_t quota_group = 0;       // Equal for processes that share that quota.
-  int32_t numa_node = -1;         // The one node that holds all of `cpus`; -1 if they span several.
+  std::vector<uint64_t> cpus;      // The calling thread's affinity, as a bit mask; cpusets narrow it.
+  uint32_t quota_millicores = 0;   // The tightest CPU quota of the process's cgroups; 0 if there is none.
+  uint64_t quota_group = 0;        // Equal for processes that share that quota.
+  int32_t numa_node = -1;          // The one node that holds all of `cpus`; -1 if they span several.
+  int32_t socket = -1;             // Likewise.
+  uint64_t network_namespace = 0;  // Memory is passed over Unix sockets, which reach no further.
 };
 
 // The calling thread's placement. What cannot be read keeps its default.

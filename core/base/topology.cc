@@ -39,6 +39,7 @@ Topology::Topology(const char* description) {
   hwloc_topology_set_flags(topology,
                            HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING | HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
   hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
+  hwloc_topology_set_type_filter(topology, HWLOC_OBJ_PACKAGE, HWLOC_TYPE_FILTER_KEEP_ALL);
   hwloc_topology_set_type_filter(topology, HWLOC_OBJ_GROUP, HWLOC_TYPE_FILTER_KEEP_STRUCTURE);
   hwloc_topology_set_cache_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_ALL);
   if (hwloc_topology_load(topology) != 0) return;
@@ -46,15 +47,17 @@ Topology::Topology(const char* description) {
   for (hwloc_obj_t cpu = nullptr;
        (cpu = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_PU, cpu)) != nullptr;) {
     if (cpu->os_index >= processors_.size()) processors_.resize(cpu->os_index + 1);
-    processors_[cpu->os_index] = {nearest_node(cpu), caches_above(cpu)};
+    hwloc_obj_t socket = hwloc_get_ancestor_obj_by_type(topology, HWLOC_OBJ_PACKAGE, cpu);
+    processors_[cpu->os_index] = {socket != nullptr ? static_cast<int>(socket->logical_index) : -1,
+                                  nearest_node(cpu), caches_above(cpu)};
   }
 }
 
-int Topology::common_node(std::span<const int> cpus) const {
+int Topology::common(int Processor::*part, std::span<const int> cpus) const {
   if (cpus.empty()) return -1;
-  const int node = processor(cpus.front()).node;
-  return std::all_of(cpus.begin(), cpus.end(), [&](int cpu) { return processor(cpu).node == node; }) ? node
-                                                                                                     : -1;
+  const int first = processor(cpus.front()).*part;
+  const auto is_there = [&](int cpu) { return processor(cpu).*part == first; };
+  return std::all_of(cpus.begin(), cpus.end(), is_there) ? first : -1;
 }
 
 }  // namespace weft

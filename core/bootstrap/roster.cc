@@ -8,15 +8,17 @@ namespace weft::bootstrap {
 
 std::string Card::encode() const {
   return Message(Kind::roster, placement.host_name, placement.host, placement.cpus,
-                 placement.quota_millicores, placement.quota_group, placement.numa_node, shares_memory,
-                 largest_net_payload, address, local_name, gpu, process, pid, checking, communicator)
+                 placement.quota_millicores, placement.quota_group, placement.numa_node, placement.socket,
+                 placement.network_namespace, shares_memory, largest_net_payload, address, local_name, gpu,
+                 process, pid, checking, communicator)
       .body();
 }
 
 Card Card::decode(const std::string& bytes) {
   Message fields = Message::received(Kind::roster, bytes);
   return {{fields.take<std::string>(), fields.take<uint64_t>(), fields.take<std::vector<uint64_t>>(),
-           fields.take<uint32_t>(), fields.take<uint64_t>(), fields.take<int32_t>()},
+           fields.take<uint32_t>(), fields.take<uint64_t>(), fields.take<int32_t>(), fields.take<int32_t>(),
+           fields.take<uint64_t>()},
           fields.take<bool>(),
           fields.take<uint64_t>(),
           fields.take<SocketAddress>(),

@@ -38,7 +38,9 @@ struct Card {
 };
 
 inline bool may_share_memory(const Card& one, const Card& other) {
-  return one.placement.host == other.placement.host && one.shares_memory && other.shares_memory;
+  return one.placement.host == other.placement.host &&
+         one.placement.network_namespace == other.placement.network_namespace && one.shares_memory &&
+         other.shares_memory;
 }
 
 // Every rank's card, by rank.

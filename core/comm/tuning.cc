@@ -72,7 +72,7 @@ host::Ledger::Options Tuning::engine_options(const bootstrap::Roster& roster, in
   for (const bootstrap::Card& card : roster) {
     placements.push_back(card.placement);
     most_on_a_machine = std::max(most_on_a_machine, ++ranks_on[card.placement.host]);
-    all_share_memory &= card.shares_memory;
+    all_share_memory &= bootstrap::may_share_memory(card, roster.front());
     largest_net_payload = std::min(largest_net_payload, card.largest_net_payload);
     checking = std::clamp(static_cast<params::Checking>(card.checking), checking, params::Checking::always);
   }
@@ -81,7 +81,7 @@ host::Ledger::Options Tuning::engine_options(const bootstrap::Roster& roster, in
   host::Ledger::Options options;
   options.fabric = {.ranks = static_cast<int>(roster.size()),
                     .machines = static_cast<int>(ranks_on.size()),
-                    .networked = ranks_on.size() > 1 || !all_share_memory,
+                    .networked = !all_share_memory,
                     .crowded = std::find(crowded.begin(), crowded.end(), true) != crowded.end(),
                     .deterministic = deterministic_,
                     .message_bytes = message_bytes(most_on_a_machine, largest_net_payload),

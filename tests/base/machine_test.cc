@@ -93,6 +93,15 @@ TEST(Topology, KnowsEachProcessorsNodeAndCache) {
   EXPECT_EQ(two_sockets.caches(-1).last_level, 0U);
 }
 
+TEST(Topology, TellsSocketsFromNodes) {
+  const Topology four_nodes("pack:2 group:2 [numa] pu:2");
+  EXPECT_EQ(four_nodes.common_node(std::vector{4, 7}), -1);
+  EXPECT_EQ(four_nodes.common_socket(std::vector{4, 7}), 1);
+  EXPECT_EQ(four_nodes.common_socket(std::vector{0, 3}), 0);
+  EXPECT_EQ(four_nodes.common_socket(std::vector{3, 4}), -1);
+  EXPECT_EQ(Topology("pu:2").common_socket(std::vector{0}), -1);
+}
+
 TEST(Topology, AMemoryExpanderIsNobodysNode) {
   const Topology expanded("[numa] pack:2 [numa] pu:4");
   EXPECT_GE(expanded.common_node(std::vector{0, 3}), 0);

@@ -119,6 +119,27 @@ inline constexpr Param kProfilerPlugin{
     "Profilers, separated by commas: paths, `X` for `libnccl-profiler-X.so`, or `none`. Unset, "
     "`libnccl-profiler.so` if found, or else the net plugin's library."};
 
+// The verbs plugin, which reads the environment itself and refuses a bad value.
+inline constexpr FlagParam kIbDisable{"NCCL_IB_DISABLE", "1 keeps the verbs plugin from being used."};
+inline constexpr Param kIbHca{
+    "NCCL_IB_HCA",
+    "RDMA device name prefixes, each with an optional `:port`, separated by commas. A "
+    "leading `^` excludes, and `=` matches whole names."};
+inline constexpr Param kIbGidIndex{"NCCL_IB_GID_INDEX",
+                                   "The entry of the port's GID table to use. Unset or -1, the best."};
+inline constexpr Param kIbTrafficClass{
+    "NCCL_IB_TC", "The traffic class, 0 to 255. Unset or -1, `config.trafficClass` on RoCE, or else 0."};
+inline constexpr Param kIbServiceLevel{
+    "NCCL_IB_SL", "The service level, 0 to 15. Unset or -1, `config.trafficClass` on InfiniBand, or else 0."};
+inline constexpr Param kIbTimeout{
+    "NCCL_IB_TIMEOUT",
+    "A packet is sent again after 4.096 us times 2 to this power, up to 31. Unset, 20. 0 is never."};
+inline constexpr Param kIbRetries{
+    "NCCL_IB_RETRY_CNT", "How often a packet is sent again before its connection fails, 0 to 7. Unset, 7."};
+inline constexpr Param kIbQueuePairs{
+    "NCCL_IB_QPS_PER_CONNECTION",
+    "Queue pairs over which a sender spreads its messages, 1 to 128. Unset, 1."};
+
 // Moving data.
 enum class DeviceKind { automatic, host, hip, cuda };
 inline constexpr std::array kDeviceWords{"auto", "host", "hip", "cuda"};

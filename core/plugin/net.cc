@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -19,11 +20,20 @@ struct Attempt {
   bool other_name = false;   // It works, but is not the one asked for.
 };
 
-std::vector<Candidate> net_candidates() {
+// Where the kernel has no RDMA device, neither the plugin nor libibverbs is loaded.
+bool may_use_verbs(const NetRequest& request) {
+  if (request.name) return same_word(*request.name, "IB");
+  std::error_code absent;
+  return !params::kIbDisable.get() && !std::filesystem::is_empty("/sys/class/infiniband", absent) && !absent;
+}
+
+std::vector<Candidate> net_candidates(const NetRequest& request) {
   // In NCCL an empty value means "none" for this kind alone.
   std::vector<Candidate> candidates;
   if (!params::kNetPlugin.is_empty()) candidates = external_candidates(kNetKind, params::kNetPlugin.text());
-  candidates.push_back(bundled_net());
+  if (may_use_verbs(request)) candidates.push_back(bundled_net("verbs"));
+  if (request.name && same_word(*request.name, "UCX")) candidates.push_back(bundled_net("ucx"));
+  candidates.push_back(bundled_net("socket"));
   return candidates;
 }
 
@@ -46,6 +56,7 @@ std::unique_ptr<Net> start(Finding& finding, const NetRequest& request) {
   } catch (const std::exception& error) {
     finding.problem = fmt::format("{}: {} ({})", finding.library, error.what(),
                                   describe_versions(kNetKind, finding.table->library));
+    finding.absent = finding.origin == Origin::bundled && dynamic_cast<const NoNetDevice*>(&error) != nullptr;
     // After failing once, some third-party plugins claim success although they are unusable.
     if (finding.origin != Origin::bundled) state.refusal.emplace(ncclInvalidUsage, finding.problem);
     return nullptr;
@@ -80,6 +91,13 @@ bool is_barred(const Candidate& candidate, const std::vector<Attempt>& earlier) 
          std::all_of(earlier.begin(), earlier.end(), is_broken);
 }
 
+// A bundled plugin steps aside if it does not load or has no device, but not for a bad setting.
+bool refuses_settings(const Attempt& attempt) {
+  const Finding& finding = attempt.finding;
+  return finding.origin == Origin::bundled && finding.table && !attempt.net && !attempt.other_name &&
+         !finding.absent;
+}
+
 std::string problems_of(const std::vector<Attempt>& attempts) {
   std::string text;
   for (const Attempt& attempt : attempts)
@@ -91,7 +109,8 @@ std::string problems_of(const std::vector<Attempt>& attempts) {
 void note_passed_over(const std::vector<Attempt>& attempts, const NetRequest& request) {
   for (const Attempt& attempt : attempts) {
     const Finding& finding = attempt.finding;
-    if (attempt.other_name || (request.name && finding.origin == Origin::implicit)) {
+    if (attempt.other_name || finding.origin == Origin::bundled ||
+        (request.name && finding.origin == Origin::implicit)) {
       log::info(NCCL_INIT | NCCL_NET, "passing over net plugin {}: {}", finding.library, finding.problem);
     } else {
       pass_over(kNetKind, finding);
@@ -103,7 +122,7 @@ void note_passed_over(const std::vector<Attempt>& attempts, const NetRequest& re
 
 std::unique_ptr<Net> open_net(const NetRequest& request) {
   std::vector<Attempt> failed;
-  for (const Candidate& candidate : net_candidates()) {
+  for (const Candidate& candidate : net_candidates(request)) {
     if (is_barred(candidate, failed)) {
       fail(ncclInvalidUsage, "{}={} gives no usable net plugin: {}", params::kNetPlugin.name(),
            params::kNetPlugin.text().value_or(""), problems_of(failed));
@@ -115,7 +134,7 @@ std::unique_ptr<Net> open_net(const NetRequest& request) {
                 attempt.finding.table->version, attempt.finding.library);
       return std::move(attempt.net);
     }
-    failed.push_back(std::move(attempt));
+    if (refuses_settings(failed.emplace_back(std::move(attempt)))) break;
   }
   fail(ncclInvalidUsage, "there is no usable net plugin{}: {}", request.name ? " named " + *request.name : "",
        problems_of(failed));
@@ -126,12 +145,14 @@ std::vector<Finding> survey_nets() {
   std::vector<Attempt> attempts;
   std::vector<Finding> findings;
   std::string obstacle;  // For those that work.
-  for (const Candidate& candidate : net_candidates()) {
+  for (const Candidate& candidate : net_candidates(request)) {
     if (is_barred(candidate, attempts)) obstacle = "it is no fall-back for a plugin that was named";
     Finding finding = attempts.emplace_back(try_candidate(candidate, request)).finding;
     if (finding.problem.empty()) {
       finding.problem = obstacle;
       if (obstacle.empty()) obstacle = fmt::format("{} comes first", finding.name);
+    } else if (obstacle.empty() && refuses_settings(attempts.back())) {
+      obstacle = fmt::format("{} comes first, and fails", finding.name);
     }
     findings.push_back(std::move(finding));
   }

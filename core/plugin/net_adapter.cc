@@ -13,6 +13,12 @@ constexpr int kMostDevices = 1024;
 
 std::string text_of(const char* text) { return text != nullptr ? text : ""; }
 
+// Others may have been put in the same folder.
+bool is_bundled_net(const Library& library) {
+  const auto is_it = [&](const char* name) { return library.path() == bundled_net(name).paths.front(); };
+  return is_it("socket") || is_it("verbs") || is_it("ucx");
+}
+
 // A group's buffers, in the arrays that irecv takes.
 struct NetGroup {
   explicit NetGroup(std::span<const Net::Buffer> group) {
@@ -61,7 +67,8 @@ class NetBase : public Net {
     }
     if (count > 0) return;
     const std::string warning = log::take_plugin_warning();
-    fail(ncclInvalidUsage, "plugin {}: it found no device{}{}", name_, warning.empty() ? "" : ": ", warning);
+    throw NoNetDevice(ncclInvalidUsage, fmt::format("plugin {}: it found no device{}{}", name_,
+                                                    warning.empty() ? "" : ": ", warning));
   }
 
   // Links need no other property, so nonsense in the rest does no harm.
@@ -98,7 +105,7 @@ class NetBase : public Net {
 
  private:
   Table table_;
-  bool bundled_ = table_.library.path() == bundled_net().paths.front();
+  bool bundled_ = is_bundled_net(table_.library);
   std::string name_;
   std::vector<NetDevice> devices_;
 };

@@ -6,10 +6,8 @@
 
 #include <array>
 #include <optional>
+#include <weft/detail/tcp_socket.hpp>
 #include <weft/sdk/net.hpp>
-
-#include "error.h"
-#include "socket.h"
 
 namespace weft::tcp {
 

@@ -1,9 +1,8 @@
 #pragma once
 
 #include <vector>
+#include <weft/detail/tcp_socket.hpp>
 #include <weft/sdk/net.hpp>
-
-#include "socket.h"
 
 namespace weft::tcp {
 

@@ -1,9 +1,8 @@
 // The Socket plugin: TCP behind the net ABI. It has no threads, so transfers advance only inside its calls.
-#include <map>
+#include <weft/detail/tcp_meeting.hpp>
 
 #include "connection.h"
 #include "devices.h"
-#include "handshake.h"
 
 namespace weft::tcp {
 namespace {
@@ -32,19 +31,13 @@ class Plugin {
   }
 
   std::unique_ptr<sdk::NetConnection> connect(const Device& device, const Handle& handle) {
-    if (handle.format != Handle::kFormat) {
-      throw Error(ncclInvalidArgument, "the peer's handle comes from another net plugin, or another version");
-    }
-    connecting_.try_emplace(handle.token, handle, device.address);
-    auto attempt = connecting_.extract(handle.token);  // Out of the map, so that a failure releases it.
-    if (std::optional<Socket> socket = attempt.mapped().poll())
-      return std::make_unique<Sender>(std::move(*socket));
-    connecting_.insert(std::move(attempt));
-    return nullptr;
+    check_format(handle);
+    std::optional<Socket> socket = connecting_.poll(handle.token, handle, device.address);
+    return socket ? std::make_unique<Sender>(std::move(*socket)) : nullptr;
   }
 
  private:
-  std::map<Token, Connector> connecting_;  // Held here, as the ABI has no call to give up on a connect.
+  Attempts<Connector> connecting_;
 };
 
 }  // namespace

@@ -7,8 +7,8 @@
 #include <fstream>
 #include <list>
 #include <thread>
+#include <weft/detail/tcp_meeting.hpp>
 
-#include "../../net-plugins/socket/handshake.h"
 #include "bootstrap/root.h"
 #include "bootstrap/usher.h"
 #include "chaos/network.h"

@@ -11,8 +11,8 @@
 #include <random>
 #include <set>
 #include <thread>
+#include <weft/detail/tcp_meeting.hpp>
 
-#include "../../net-plugins/socket/handshake.h"
 #include "base/scoped.h"
 #include "support/process.h"
 
@@ -379,6 +379,7 @@ TEST_F(SocketPlugin, FinalizeReleasesAnAbandonedConnect) {
     if (!sockets_at_start.contains(fd)) listen(fd, 0);
   }
   const tcp::Socket filler = dial();
+  put(filler, 'x');  // A silent caller would not join the queue.
   const size_t before = open_sockets().size();
   for (int i = 0; i < 3; ++i) check(try_connect());
   EXPECT_EQ(sender, nullptr);

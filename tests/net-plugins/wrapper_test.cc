@@ -11,6 +11,7 @@ namespace weft::test::wrapper {
 // What the plugin is to do, and what it has seen.
 struct Script {
   std::string_view throwing_in;
+  bool holds_flushes = false;
   int objects = 0;
   int traffic_class = 0;
   void* registration = nullptr;
@@ -33,6 +34,13 @@ struct End : sdk::NetConnection, sdk::NetListener {
     return &memory.back();
   }
   void deregister_memory(void* /*registration*/) override { reach("deregister_memory"); }
+  bool start(std::span<const sdk::NetMessage> group) override { return group.back().tag >= 0; }
+  void* register_device_memory(const sdk::NetDeviceMemory& memory) override {
+    return &memory.memory[memory.dma_buf + memory.dma_buf_offset];
+  }
+  void flush(sdk::NetQueue& queue) override {
+    if (!script.holds_flushes) NetConnection::flush(queue);
+  }
   std::unique_ptr<NetConnection> accept() override {
     reach("accept");
     return std::make_unique<End>();
@@ -52,7 +60,17 @@ struct Plugin {
 
   static std::vector<sdk::NetDevice> devices() {
     reach("devices");
-    return {{"first"}, {"second", 400'000, "/sys/second"}};
+    return {{"first"},
+            {"second", 400'000, "/sys/second"},
+            {.name = "third",
+             .guid = 77,
+             .port = 2,
+             .most_connections = 9,
+             .largest_message = 50,
+             .largest_group = 3,
+             .memory_kinds = NCCL_PTR_HOST | NCCL_PTR_DMABUF,
+             .registrations_are_shared = true,
+             .always_flush = true}};
   }
   static std::unique_ptr<sdk::NetListener> listen(const sdk::NetDevice& /*device*/, Handle& /*handle*/) {
     reach("listen");
@@ -128,6 +146,56 @@ TEST(NetWrapper, LetsNoExceptionOut) {
                           net.finalize(context)}),
               testing::Each(ncclSuccess));
   EXPECT_EQ(script.objects, 0);
+}
+
+TEST(NetWrapper, GroupsReceivesAndFlushesDeviceMemory) {
+  const ncclNet_v12_t& net = ncclNetPlugin_v12;
+  std::array<std::byte, NCCL_NET_HANDLE_MAXSIZE> bytes{};
+  void *context = nullptr, *listener = nullptr, *end = nullptr, *request = nullptr;
+  ASSERT_EQ(net.init(&context, 1, nullptr, keep_warning, nullptr), ncclSuccess);
+  ncclNetProperties_v12_t third{};
+  EXPECT_EQ(net.getProperties(2, &third), ncclSuccess);
+  EXPECT_EQ(std::tuple(third.guid, third.port, third.maxComms, third.maxP2pBytes, third.maxRecvs,
+                       third.ptrSupport, third.regIsGlobal, third.forceFlush),
+            std::tuple(77U, 2, 9, 50U, 3, 5, 1, 1));
+  ASSERT_EQ(net.listen(context, 2, bytes.data(), &listener), ncclSuccess);
+  ASSERT_EQ(net.accept(listener, &end, nullptr), ncclSuccess);
+
+  std::array<void*, 4> data{&bytes[0], &bytes[10], &bytes[30]}, memories{};
+  std::array<size_t, 4> rooms{10, 20, 40};
+  std::array<int, 4> tags{0, 1, -1}, sizes{};
+  const auto receive = [&](int count) {
+    return net.irecv(end, count, data.data(), rooms.data(), tags.data(), memories.data(), nullptr, &request);
+  };
+  EXPECT_EQ(receive(4), ncclInvalidArgument);
+  EXPECT_EQ(net.isend(end, bytes.data(), 51, 0, nullptr, nullptr, &request), ncclInvalidArgument);
+  EXPECT_EQ(receive(3), ncclSuccess);
+  EXPECT_EQ(request, nullptr);  // start has put it off.
+  tags[2] = 2;
+  int done = 0;
+  for (int round = 0; round < 100; ++round) {  // Some groups lie across the end of the queue.
+    ASSERT_EQ(receive(3), ncclSuccess);
+    sizes = {};
+    for (done = 0; done == 0;) ASSERT_EQ(net.test(request, &done, sizes.data()), ncclSuccess);
+    EXPECT_THAT(sizes, testing::ElementsAre(5, 10, 20, 0));
+  }
+
+  const auto flush = [&] {
+    EXPECT_EQ(net.iflush(end, 2, data.data(), sizes.data(), memories.data(), &request), ncclSuccess);
+    return request;
+  };
+  script.holds_flushes = true;
+  EXPECT_EQ(flush(), nullptr);  // There is no device memory yet.
+  EXPECT_EQ(net.regMrDmaBuf(end, bytes.data(), 100, NCCL_PTR_CUDA, 40, 2, memories.data()), ncclSuccess);
+  EXPECT_EQ(memories[0], &bytes[42]);
+  EXPECT_EQ(net.test(flush(), &done, nullptr), ncclSuccess);
+  EXPECT_EQ(done, 0);
+  script.holds_flushes = false;
+  EXPECT_EQ(net.test(request, &done, nullptr), ncclSuccess);
+  EXPECT_EQ(done, 1);
+  EXPECT_EQ(flush(), nullptr);
+  EXPECT_THAT((std::array{net.closeRecv(end), net.closeListen(listener), net.finalize(context)}),
+              testing::Each(ncclSuccess));
 }
 
 TEST(NetWrapper, GivesEachKindOfExceptionACode) {

@@ -1,4 +1,4 @@
-// Turns one class into a net plugin of every ABI version, 6 to 12, for host memory:
+// Turns one class into a net plugin of every ABI version, 6 to 12:
 //
 //   struct Mine {
 //     struct Handle { ... };  // Plain bytes that tell a sender where the listener is.
@@ -17,11 +17,13 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstring>
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -30,17 +32,33 @@
 namespace weft::sdk {
 
 inline constexpr size_t kLargestNetMessage = size_t{1} << 30;  // The ABI reports sizes as int.
+inline constexpr int kLargestNetGroup = 8;                     // NCCL groups no more.
 
 struct NetDevice {
   std::string name;
   int megabits_per_second = 10'000;
-  std::string pci_path{};  // The device's folder under /sys; empty for a virtual one.
+  std::string pci_path{};          // The device's folder under /sys; empty for a virtual one.
+  std::optional<uint64_t> guid{};  // Equal for the ports of one adapter. By default, the device's number.
+  int port = 0;
+  int most_connections = 65536;
+  size_t largest_message = kLargestNetMessage;
+  int largest_group = 1;                  // Buffers in one receive, up to kLargestNetGroup.
+  int memory_kinds = NCCL_PTR_HOST;       // Others need NetConnection::register_device_memory.
+  bool registrations_are_shared = false;  // Registering memory with a second connection is cheap.
+  bool always_flush = false;              // The host must flush device memory, whatever the topology.
 };
 
 struct NetMessage {
   std::byte* data = nullptr;
   size_t size = 0;               // For a receive, the room.
   void* registration = nullptr;  // What register_memory returned.
+  int tag = 0;                   // A send fills the buffer with its tag in the oldest open group.
+};
+
+struct NetDeviceMemory {
+  std::span<std::byte> memory;
+  int dma_buf = -1;  // A descriptor that stays the host's, or -1 for memory that the driver knows by address.
+  uint64_t dma_buf_offset = 0;
 };
 
 namespace detail {
@@ -48,6 +66,7 @@ class NetEnd;
 }
 
 // A connection's unfinished sends or receives, oldest first. A message stays in place until it is finished.
+// The buffers of a grouped receive are one message each.
 class NetQueue {
  public:
   bool empty() const { return posted_ == finished_; }
@@ -69,12 +88,39 @@ class NetQueue {
     NetMessage message;
     void* end = nullptr;  // Null while the slot is free.
     bool done = false;
+    bool is_flush = false;
+    uint8_t group = 1;  // The host holds the last slot of a group, which says how many there are.
   };
 
-  Request& slot(size_t number) { return requests_[number % requests_.size()]; }
-  const Request& slot(size_t number) const { return requests_[number % requests_.size()]; }
+  void make_room(size_t largest_group) {
+    requests_.resize(std::bit_ceil(NCCL_NET_MAX_REQUESTS * largest_group));
+  }
 
-  std::array<Request, NCCL_NET_MAX_REQUESTS> requests_;
+  Request& slot(size_t number) { return requests_[number & (requests_.size() - 1)]; }
+  const Request& slot(size_t number) const { return requests_[number & (requests_.size() - 1)]; }
+
+  bool has_room_for(size_t count) const {
+    for (size_t i = 0; i < count; ++i) {
+      if (slot(posted_ + i).end != nullptr) return false;
+    }
+    return true;
+  }
+
+  Request& push(std::span<const NetMessage> group, void* end, bool is_flush) {
+    for (const NetMessage& message : group)
+      slot(posted_++) = {message, end, false, is_flush, static_cast<uint8_t>(group.size())};
+    return slot(posted_ - 1);
+  }
+
+  void release(const Request& last, int* sizes) {
+    const size_t first = (&last - requests_.data()) + requests_.size() + 1 - last.group;
+    for (size_t i = 0; i < last.group; ++i) {
+      slot(first + i).end = nullptr;
+      if (sizes != nullptr) sizes[i] = static_cast<int>(slot(first + i).message.size);
+    }
+  }
+
+  std::vector<Request> requests_;
   size_t posted_ = 0;
   size_t finished_ = 0;
 };
@@ -90,6 +136,19 @@ class NetConnection {
   // Every message lies within memory that has been registered with its connection.
   virtual void* register_memory(std::span<std::byte> /*memory*/) { return nullptr; }
   virtual void deregister_memory(void* /*registration*/) {}
+
+  // Sees each send, or each receive's group of buffers, before it joins the queue. False has the host try
+  // again later.
+  virtual bool start(std::span<const NetMessage> /*group*/) { return true; }
+
+  virtual void* register_device_memory(const NetDeviceMemory& /*memory*/) {
+    throw Error(ncclInvalidArgument, "this plugin takes host memory only");
+  }
+
+  // Like transfer, for received messages that the GPU is yet to be sure to see.
+  virtual void flush(NetQueue& queue) {
+    while (!queue.empty()) queue.finish_oldest(queue[0].size);
+  }
 };
 
 class NetListener {
@@ -108,59 +167,99 @@ Object& object_at(void* address, const char* what) {
   return *static_cast<Object*>(address);
 }
 
+struct NetLimits {
+  explicit NetLimits(const NetDevice& device)
+      : message(std::min(device.largest_message, kLargestNetMessage)),
+        group(std::clamp(device.largest_group, 1, kLargestNetGroup)) {}
+
+  size_t message;
+  int group;
+};
+
 // What the host holds as a send or receive comm.
 class WEFT_SDK_LOCAL NetEnd {
  public:
-  explicit NetEnd(std::unique_ptr<NetConnection> connection) : connection_(std::move(connection)) {}
+  NetEnd(std::unique_ptr<NetConnection> connection, NetLimits limits)
+      : limits_(limits), connection_(std::move(connection)) {
+    queue_.make_room(limits.group);
+  }
 
-  static NetEnd* around(std::unique_ptr<NetConnection> connection) {
-    return connection ? new NetEnd(std::move(connection)) : nullptr;
+  static NetEnd* around(std::unique_ptr<NetConnection> connection, NetLimits limits) {
+    return connection ? new NetEnd(std::move(connection), limits) : nullptr;
   }
   static NetEnd& at(void* comm) { return object_at<NetEnd>(comm, "connection"); }
 
   NetConnection& connection() { return *connection_; }
+  const NetLimits& limits() const { return limits_; }
 
-  // Null if every slot is taken.
-  void* post(void* data, size_t size, void* registration) {
-    NetQueue::Request& request = queue_.slot(queue_.posted_);
-    if (request.end != nullptr) return nullptr;
-    request = {{static_cast<std::byte*>(data), size, registration}, this};
-    ++queue_.posted_;
+  void* register_device_memory(const NetDeviceMemory& memory) {
+    flushes_.make_room(limits_.group);
+    return connection_->register_device_memory(memory);
+  }
+  bool has_device_memory() const { return !flushes_.requests_.empty(); }
+
+  // Null if every slot is taken, or the connection puts it off.
+  void* post(std::span<const NetMessage> group) {
+    if (!queue_.has_room_for(group.size()) || (!failure_ && !connection_->start(group))) return nullptr;
+    NetQueue::Request& request = queue_.push(group, this, false);
     // Behind an unfinished request the connection is known to be stalled, and a try would be wasted.
-    if (queue_.size() == 1) advance();
+    if (queue_.size() == group.size()) advance(false);
     return &request;
+  }
+
+  // Null if it is done.
+  void* post_flush(std::span<const NetMessage> group) {
+    if (!flushes_.has_room_for(group.size())) throw Error(ncclInvalidUsage, "too many flushes are open");
+    NetQueue::Request& request = flushes_.push(group, this, true);
+    advance(true);
+    if (!request.done) return &request;
+    flushes_.release(request, nullptr);
+    return nullptr;
   }
 
   // A broken connection throws here, and only for requests that it left unfinished: a peer may close while
   // its last messages wait to be tested.
-  static bool test(void* opaque, int* size) {
+  static bool test(void* opaque, int* sizes) {
     auto* request = static_cast<NetQueue::Request*>(opaque);
     if (request == nullptr || request->end == nullptr) {
       throw Error(ncclInvalidArgument, "test was given a request that is not open");
     }
     NetEnd& end = *static_cast<NetEnd*>(request->end);
-    if (!request->done) end.advance();
+    if (!request->done) end.advance(request->is_flush);
     if (!request->done) {
       if (end.failure_) std::rethrow_exception(end.failure_);
       return false;
     }
-    request->end = nullptr;
-    if (size != nullptr) *size = static_cast<int>(request->message.size);
+    if (request->is_flush) {
+      end.flushes_.release(*request, nullptr);
+    } else {
+      end.queue_.release(*request, sizes);
+    }
     return true;
   }
 
  private:
-  void advance() {
+  void advance(bool flushes) {
     try {
-      if (!failure_) connection_->transfer(queue_);
+      if (!failure_) flushes ? connection_->flush(flushes_) : connection_->transfer(queue_);
     } catch (...) {
       failure_ = std::current_exception();
     }
   }
 
+  NetLimits limits_;
   NetQueue queue_;
+  NetQueue flushes_;  // Without room until there is device memory.
   std::exception_ptr failure_;
   std::unique_ptr<NetConnection> connection_;  // Closed while the messages that it may refer to still exist.
+};
+
+// What the host holds as a listen comm.
+struct WEFT_SDK_LOCAL NetDoor {
+  NetEnd* accept() const { return NetEnd::around(listener->accept(), limits); }
+
+  std::unique_ptr<NetListener> listener;
+  NetLimits limits;
 };
 
 // One object of the plugin's class. The ABI asks about devices without a context, so they belong to the
@@ -199,13 +298,14 @@ class WEFT_SDK_LOCAL NetContext {
     return devices[index];
   }
 
-  NetListener* listen(int device, void* handle_bytes) {
+  NetDoor* listen(int index, void* handle_bytes) {
     const std::lock_guard lock(mutex_);
     auto handle = Handle();
-    std::unique_ptr<NetListener> listener = plugin_.listen(device_at(*devices_, device), handle);
+    auto& device = device_at(*devices_, index);
+    std::unique_ptr<NetListener> listener = plugin_.listen(device, handle);
     if (!listener) throw Error(ncclInternalError, "listen returned no listener");
     std::memcpy(handle_bytes, &handle, sizeof handle);
-    return listener.release();
+    return new NetDoor{std::move(listener), NetLimits(device)};
   }
 
   NetEnd* connect(int index, void* handle_bytes, const ncclNetCommConfig_v10_t* config = nullptr) {
@@ -220,7 +320,7 @@ class WEFT_SDK_LOCAL NetContext {
       connection = plugin_.connect(device, handle);
     }
     std::memcpy(handle_bytes, &handle, sizeof handle);
-    return NetEnd::around(std::move(connection));
+    return NetEnd::around(std::move(connection), NetLimits(device));
   }
 
  private:
@@ -252,6 +352,7 @@ class WEFT_SDK_LOCAL NetContext {
 template <typename Plugin>
 struct WEFT_SDK_LOCAL NetEntries {
   using Context = NetContext<Plugin>;
+  using Group = std::array<NetMessage, kLargestNetGroup>;
 
   static ncclResult_t init(ncclDebugLogger_t logger) {
     set_logger(logger);
@@ -279,14 +380,17 @@ struct WEFT_SDK_LOCAL NetEntries {
       *out = {};
       out->name = device.name.data();
       out->pciPath = device.pci_path.empty() ? nullptr : device.pci_path.data();
-      out->guid = index;
-      out->ptrSupport = NCCL_PTR_HOST;
+      out->guid = device.guid.value_or(index);
+      out->ptrSupport = device.memory_kinds;
       out->speed = device.megabits_per_second;
-      out->maxComms = 65536;
-      out->maxRecvs = 1;
+      out->port = device.port;
+      out->maxComms = device.most_connections;
+      out->maxRecvs = NetLimits(device).group;
+      if constexpr (requires { out->regIsGlobal; }) out->regIsGlobal = device.registrations_are_shared;
       if constexpr (requires { out->vProps; }) {
         out->vProps = {1, {index}};
-        out->maxP2pBytes = out->maxCollBytes = kLargestNetMessage;
+        out->maxP2pBytes = out->maxCollBytes = NetLimits(device).message;
+        out->forceFlush = device.always_flush;
       }
       if constexpr (requires { out->maxMultiRequestSize; }) out->maxMultiRequestSize = 1;
       if constexpr (requires { out->railId; }) out->railId = out->planeId = NCCL_NET_ID_UNDEF;
@@ -315,15 +419,23 @@ struct WEFT_SDK_LOCAL NetEntries {
 
   template <typename... Offload>
   static ncclResult_t accept(void* listener, void** receiver, Offload**... /*offload*/) {
-    return guard([&] { *receiver = NetEnd::around(object_at<NetListener>(listener, "listener").accept()); });
+    return guard([&] { *receiver = object_at<NetDoor>(listener, "listener").accept(); });
   }
 
   template <typename Size>
   static ncclResult_t register_memory(void* comm, void* data, Size size, int type, void** registration) {
     return guard([&] {
-      if (type != NCCL_PTR_HOST) throw Error(ncclInvalidArgument, "this plugin takes host memory only");
+      const std::span memory(static_cast<std::byte*>(data), bytes(size));
+      NetEnd& end = NetEnd::at(comm);
+      *registration = type == NCCL_PTR_HOST ? end.connection().register_memory(memory)
+                                            : end.register_device_memory({memory});
+    });
+  }
+  static ncclResult_t register_dma_buf(void* comm, void* data, size_t size, int /*type*/, uint64_t offset,
+                                       int fd, void** registration) {
+    return guard([&] {
       *registration =
-          NetEnd::at(comm).connection().register_memory({static_cast<std::byte*>(data), bytes(size)});
+          NetEnd::at(comm).register_device_memory({{static_cast<std::byte*>(data), size}, fd, offset});
     });
   }
   static ncclResult_t deregister_memory(void* comm, void* registration) {
@@ -331,14 +443,16 @@ struct WEFT_SDK_LOCAL NetEntries {
   }
 
   template <typename Size>
-  static ncclResult_t isend(void* sender, void* data, Size size, int /*tag*/, void* registration,
+  static ncclResult_t isend(void* sender, void* data, Size size, int tag, void* registration,
                             void** request) {
     return guard([&] {
-      if (bytes(size) > kLargestNetMessage) {
+      NetEnd& end = NetEnd::at(sender);
+      if (bytes(size) > end.limits().message) {
         throw Error(ncclInvalidArgument,
                     "a message of " + std::to_string(size) + " bytes exceeds maxP2pBytes");
       }
-      *request = NetEnd::at(sender).post(data, size, registration);
+      const NetMessage message{static_cast<std::byte*>(data), bytes(size), registration, tag};
+      *request = end.post({&message, 1});
     });
   }
   static ncclResult_t isend(void* sender, void* data, size_t size, int tag, void* registration,
@@ -347,13 +461,12 @@ struct WEFT_SDK_LOCAL NetEntries {
   }
 
   template <typename Size>
-  static ncclResult_t irecv(void* receiver, int count, void** data, Size* sizes, int* /*tags*/,
+  static ncclResult_t irecv(void* receiver, int count, void** data, Size* sizes, int* tags,
                             void** registrations, void** request) {
     return guard([&] {
-      if (count != 1)
-        throw Error(ncclInvalidArgument, "a receive takes 1 buffer, not " + std::to_string(count));
-      *request = NetEnd::at(receiver).post(data[0], std::min(bytes(sizes[0]), kLargestNetMessage),
-                                           registrations != nullptr ? registrations[0] : nullptr);
+      NetEnd& end = NetEnd::at(receiver);
+      Group group;
+      *request = end.post(gather(group, end, count, data, sizes, tags, registrations));
     });
   }
   static ncclResult_t irecv(void* receiver, int count, void** data, size_t* sizes, int* tags,
@@ -361,11 +474,29 @@ struct WEFT_SDK_LOCAL NetEntries {
     return irecv(receiver, count, data, sizes, tags, registrations, request);
   }
 
-  // Host memory needs no flush.
-  static ncclResult_t iflush(void* /*receiver*/, int /*count*/, void** /*data*/, int* /*sizes*/,
-                             void** /*registrations*/, void** request) {
+  static ncclResult_t iflush(void* receiver, int count, void** data, int* sizes, void** registrations,
+                             void** request) {
     *request = nullptr;
-    return ncclSuccess;
+    return guard([&] {
+      NetEnd& end = NetEnd::at(receiver);
+      if (!end.has_device_memory()) return;
+      Group group;
+      *request = end.post_flush(gather(group, end, count, data, sizes, nullptr, registrations));
+    });
+  }
+
+  template <typename Size>
+  static std::span<const NetMessage> gather(Group& group, const NetEnd& end, int count, void** data,
+                                            const Size* sizes, const int* tags, void** registrations) {
+    if (const int most = end.limits().group; count < 1 || count > most) {
+      const std::string allowed = most == 1 ? "1 buffer" : "1 to " + std::to_string(most) + " buffers";
+      throw Error(ncclInvalidArgument, "a receive takes " + allowed + ", not " + std::to_string(count));
+    }
+    for (int i = 0; i < count; ++i) {
+      group[i] = {static_cast<std::byte*>(data[i]), std::min(bytes(sizes[i]), kLargestNetMessage),
+                  registrations != nullptr ? registrations[i] : nullptr, tags != nullptr ? tags[i] : 0};
+    }
+    return std::span(group).first(count);
   }
 
   static ncclResult_t test(void* request, int* done, int* sizes) {
@@ -395,13 +526,14 @@ struct WEFT_SDK_LOCAL NetEntries {
     table.connect = connect;
     table.accept = accept;
     table.regMr = register_memory;
+    table.regMrDmaBuf = register_dma_buf;
     table.deregMr = deregister_memory;
     table.isend = isend;
     table.irecv = irecv;
     table.iflush = iflush;
     table.test = test;
     table.closeSend = table.closeRecv = destroy<NetEnd>;
-    table.closeListen = destroy<NetListener>;
+    table.closeListen = destroy<NetDoor>;
     if constexpr (requires { table.finalize; }) table.finalize = destroy<Context>;
     return table;
   }

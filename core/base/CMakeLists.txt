@@ -1,6 +1,6 @@
 weft_layer(base
-  SOURCES cgroup.cc doorbell.cc error.cc failure.cc log.cc machine.cc memory.cc param.cc param_list.cc thread.cc
-          topology.cc waiter.cc
+  SOURCES cgroup.cc doorbell.cc error.cc failure.cc log.cc machine.cc memory.cc param.cc param_list.cc pci.cc
+          thread.cc topology.cc waiter.cc
   USES weft_sdk spdlog::spdlog Threads::Threads PkgConfig::hwloc PkgConfig::sodium)
 set_source_files_properties(log.cc PROPERTIES COMPILE_DEFINITIONS WEFT_VERSION="${PROJECT_VERSION}")
 

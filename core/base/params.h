@@ -79,6 +79,12 @@ inline constexpr Param kSocketIfname{"NCCL_SOCKET_IFNAME",
                                      "excludes, and `=` matches whole names."};
 inline constexpr Param kSocketFamily{"NCCL_SOCKET_FAMILY",
                                      "`AF_INET` or `AF_INET6`, to use only that family."};
+inline constexpr Param kSocketThreads{
+    "NCCL_SOCKET_NTHREADS",
+    "Times `NCCL_NSOCKS_PERTHREAD`, the TCP streams that carry bulk data through an interface, up to 8. It "
+    "starts no "
+    "threads. With both unset, 4 on Amazon's and Google's cards, and otherwise 1."};
+inline constexpr Param kSocketsPerThread{"NCCL_NSOCKS_PERTHREAD", "See `NCCL_SOCKET_NTHREADS`."};
 inline constexpr Param kHostId{"NCCL_HOSTID", "Ranks with different values count as different machines."};
 inline constexpr IntegerParam kInitTimeout{
     "WEFT_INIT_TIMEOUT", 600, {1, 1'000'000}, "Seconds that init waits for the other ranks."};

@@ -1,9 +1,8 @@
 #include "base/topology.h"
 
-#include <hwloc.h>
-
 #include <algorithm>
-#include <memory>
+
+#include "base/hwloc_topology.h"
 
 namespace weft {
 namespace {
@@ -29,20 +28,12 @@ Caches caches_above(hwloc_obj_t processor) {
 }  // namespace
 
 Topology::Topology(const char* description) {
-  hwloc_topology_t topology = nullptr;
-  if (hwloc_topology_init(&topology) != 0) return;
-  const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology_t)> owner(topology, hwloc_topology_destroy);
-  if (description != nullptr && hwloc_topology_set_synthetic(topology, description) != 0) return;
-
-  // Left alone, hwloc would move the caller to each processor in turn, and omit those that a cpuset may yet
-  // be widened to.
-  hwloc_topology_set_flags(topology,
-                           HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING | HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
-  hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
-  hwloc_topology_set_type_filter(topology, HWLOC_OBJ_PACKAGE, HWLOC_TYPE_FILTER_KEEP_ALL);
-  hwloc_topology_set_type_filter(topology, HWLOC_OBJ_GROUP, HWLOC_TYPE_FILTER_KEEP_STRUCTURE);
-  hwloc_topology_set_cache_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_ALL);
-  if (hwloc_topology_load(topology) != 0) return;
+  const HwlocTopology owner = load_hwloc([&](hwloc_topology_t unloaded) {
+    hwloc_topology_set_cache_types_filter(unloaded, HWLOC_TYPE_FILTER_KEEP_ALL);
+    return description == nullptr || hwloc_topology_set_synthetic(unloaded, description) == 0;
+  });
+  hwloc_topology_t topology = owner.get();
+  if (topology == nullptr) return;
 
   for (hwloc_obj_t cpu = nullptr;
        (cpu = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_PU, cpu)) != nullptr;) {

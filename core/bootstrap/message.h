@@ -12,7 +12,7 @@
 namespace weft::bootstrap {
 
 // Changes whenever ranks of two builds could misunderstand each other, on the control channel or on a link.
-inline constexpr uint32_t kWireVersion = 4;
+inline constexpr uint32_t kWireVersion = 5;
 
 enum class Kind : uint8_t {
   // Between a rank and the root.

@@ -103,7 +103,11 @@ void Communicator::prepare_net() {
       config_.net_name || !same_word(params::kNetPlugin.text().value_or("none"), "none");
   if (ranks_ == 1 && !net_is_named) return;
   try {
-    net_ = plugin::open_net({id_, config_.traffic_class, config_.net_name, link::MessageTrace::from_plugin});
+    net_ = plugin::open_net({id_,
+                             config_.traffic_class,
+                             config_.net_name,
+                             link::MessageTrace::from_plugin,
+                             {this_placement().cpus, seat_ ? seat_->info.bus_id : ""}});
   } catch (const Error& error) {
     if (net_is_named) throw;
     net_ = error;

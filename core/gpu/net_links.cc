@@ -19,7 +19,8 @@ NetLinks::NetLinks(std::shared_ptr<RankMemory> memory, bootstrap::Mesh& mesh, in
              }) {}
 
 std::shared_ptr<link::NetChannels> NetLinks::make_link(link::LinkKey key, link::NetChannels::Ends ends) {
-  const bool on_device = may_lend_ && (ends.net->devices().front().memory_kinds & NCCL_PTR_CUDA) != 0;
+  const plugin::NetDevice& nic = ends.net->devices()[ends.net->chosen_devices().front()];
+  const bool on_device = may_lend_ && (nic.memory_kinds & NCCL_PTR_CUDA) != 0;
   log::info(NCCL_INIT | NCCL_NET, "rank {}'s link to {} is {}", ends.rank, ends.peer_name,
             on_device ? "registered directly" : "staged through the host");
   const auto relay = std::make_shared<Relay>(std::move(ends), memory_, key.lane, on_device);

@@ -38,7 +38,9 @@ Mover::Mover(link::Links& links, link::Lane lane, const Options& options, const 
       scales_(most_peers(lane, ranks_)),
       inbound_(most_peers(lane, ranks_)),
       outbound_(most_peers(lane, ranks_)),
-      is_unsettled_(most_peers(lane, ranks_)) {}
+      is_unsettled_(most_peers(lane, ranks_)) {
+  unsettled_.reserve(is_unsettled_.size());  // So that no loan can go unrecorded.
+}
 
 std::byte* Mover::scratch() {
   if (scratch_.data() == nullptr) {
@@ -61,10 +63,9 @@ inline std::byte* Mover::address(const Task& task, schedule::Place place) {
                                                          const Step& step) const {
   if (link == nullptr) return {};
   const link::Incoming message = link->peek(step.count * task.element_bytes);
-  const link::CallId id{task.id.sequence, task.id.arguments,
-                        task.uneven != nullptr ? task.uneven[peer].recv_count : task.id.bytes};
+  const link::CallId id = task.id_from(peer);
   if (message.header != nullptr && message.header->call != id) [[unlikely]] {
-    // A loan that is too short has no data, and cannot be let through.
+    // A message without data cannot be let through.
     check_.expect_same(id, peer, message.header->call, task.compared || message.data == nullptr);
   }
   return message;
@@ -102,10 +103,9 @@ inline std::byte* Mover::address(const Task& task, schedule::Place place) {
 
 std::optional<link::Loan> Mover::loan_for(const Task& task, const Step& step, const link::Link& link,
                                           int peer, std::span<const std::byte> local) {
-  if (local.size() < kSmallestLoan || !step.stable || !task.may_lend || !options_.reads_in_place ||
-      !links_.regions().any_shareable() || !link.takes_loans()) {
-    return {};
-  }
+  if (local.size() < kSmallestLoan || !step.stable || !task.may_lend) return {};
+  if (link.sends_in_place(local.size())) return link::Loan{link::Loan::kAnywhere};
+  if (!options_.reads_in_place || !links_.regions().any_shareable() || !link.takes_loans()) return {};
   const bool slots_are_better = !options_.crowded && link.traffic() == link::Traffic::exchange &&
                                 (local.size() < kSmallestLoanInExchange || !task.lends_in_exchange);
   return slots_are_better ? std::nullopt : links_.regions().loan_for(peer, local);
@@ -235,7 +235,7 @@ inline void Mover::prefetch_next_room(const Outbound& out, size_t bytes) {
   link::Header header{task.id, step.result == Content::raw ? task.raw_scale : task.unit_scale};
   if (task.uneven != nullptr) header.call.bytes = task.uneven[out.peer].send_count;
   if (out.loan) {
-    out.link->lend(header, *out.loan);
+    out.link->lend(header, *out.loan, local);
     if (out.loan->region == link::Loan::kOutbox) return;
   } else if (out.link->post(header, local.size())) {
     return;

@@ -90,12 +90,21 @@ inline void Operation::next_step() {
   if (has_steps()) new (&plan_.step) schedule::Step(schedule::step(plan_.shape, engine_->options_.rank, at_));
 }
 
+[[gnu::noinline]] bool Operation::look_ahead() {
+  const std::optional<int> awaited =
+      lookahead_.prepare({engine_->links_, lane_, engine_->options_.rank, plan_, at_});
+  if (awaited) obstacle_ = {*awaited};
+  return !awaited;
+}
+
 [[gnu::always_inline]] inline bool Operation::try_step() {
   const schedule::Step& step = plan_.step;
   // Polling only what was missing keeps the waiting loop short.
   if (obstacle_.empty_link != nullptr) {
     if (obstacle_.empty_link->peek(step.count * plan_.task.element_bytes).header == nullptr) return false;
     obstacle_.empty_link = nullptr;
+  } else if (engine_->options_.fabric.networked && !look_ahead()) {
+    return false;
   }
   if (plan_.extent.rounds > 1 && step.from.count > 0 && step.to.count == 0) return try_step_with_refill();
   if (mover().run(plan_.task, step, nullptr, obstacle_) == Mover::Outcome::blocked) return false;
@@ -189,6 +198,7 @@ void Operation::drop() noexcept {
 
 void Operation::give_up(const Error& error) noexcept {
   if (state_ == State::running) for_each_unsettled([](link::Link& link) { link.abandon(); });
+  lookahead_.abandon();
   engine_->links_.fail_all(error);
   if (trace_ != nullptr) trace_->end(false);
   finish_streaming();

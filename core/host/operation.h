@@ -3,6 +3,7 @@
 #include "base/waiter.h"
 #include "host/call.h"
 #include "host/engine.h"
+#include "host/lookahead.h"
 #include "host/trace.h"
 
 namespace weft::host {
@@ -50,6 +51,7 @@ class Operation {
   bool start();
   bool try_step();
   bool try_step_with_refill();
+  bool look_ahead();
   bool holds_back(bool patient);
   void next_step();
   void look_a_round_ahead();
@@ -71,6 +73,7 @@ class Operation {
   CallTrace* trace_ = nullptr;
   schedule::Index at_;
   Obstacle obstacle_;
+  Lookahead lookahead_;
   State state_ = State::planned;
   link::Lane lane_ = link::Lane::collective;
   bool paced_ = true;

@@ -30,6 +30,11 @@ struct Task {
   bool may_lend = true;
   bool compared = true;           // With the peers' calls, in full.
   bool lends_in_exchange = true;  // Also where slots go back and forth.
+
+  // What that peer's messages must say.
+  link::CallId id_from(int peer) const {
+    return {id.sequence, id.arguments, uneven != nullptr ? uneven[peer].recv_count : id.bytes};
+  }
 };
 
 // How a rank runs a call. Its task lacks the buffers, the sequence number and the caller's scalar.

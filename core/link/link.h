@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "base/element.h"
 #include "base/error.h"
@@ -53,14 +54,16 @@ struct Header {
 };
 
 struct Incoming {
-  const Header* header = nullptr;  // Null if nothing has come.
-  const std::byte* data = nullptr;
+  const Header* header = nullptr;   // Null if nothing has come.
+  const std::byte* data = nullptr;  // Null if a message of another call cannot be read.
 };
 
 // Where a peer can read a message that is not copied for it.
 struct Loan {
   // The sender's own buffer for what goes to several peers. Each message there outlasts kLinkDepth loans.
   static constexpr uint64_t kOutbox = 0;
+
+  static constexpr uint64_t kAnywhere = UINT64_MAX;  // For a link that sends in place.
 
   uint64_t region = kOutbox;  // Or a registered one that the peer has accepted.
   uint64_t offset = 0;
@@ -101,14 +104,23 @@ class Link {
 
   virtual Traffic traffic() const { return Traffic::unknown; }
 
-  virtual bool takes_loans() const { return false; }
+  // Announces the next message that will be peeked. False if too many are announced: try again later. A call
+  // announces all its messages or none.
+  virtual bool expect(const CallId& /*call*/, size_t /*bytes*/) { return true; }
 
-  // Like claim and post, for a loan; at most kLinkDepth are unread at a time. A registered region must stay
-  // as it is until the link is settled or abandoned.
+  // Where the next message may be received, if it has that size. True if the link will use the room, until
+  // the message is consumed or the link abandoned.
+  virtual bool offer_room(std::span<std::byte> /*room*/) { return false; }
+
+  virtual bool takes_loans() const { return false; }  // Of the outbox and of registered regions.
+  virtual bool sends_in_place(size_t /*bytes*/) const { return false; }
+
+  // Like claim and post, for a loan; at most kLinkDepth are unread at a time. Outside the outbox, the data
+  // must stay as it is until the link is settled or abandoned.
   virtual bool claim_loan() { return false; }
-  virtual void lend(const Header& /*header*/, Loan /*loan*/) {}
+  virtual void lend(const Header& /*header*/, Loan /*loan*/, std::span<const std::byte> /*data*/) {}
 
-  // Takes back all loans: the peer fails rather than use what it reads from now on.
+  // Takes back all loans and rooms: the peer fails rather than use what it reads from now on.
   virtual void abandon() noexcept {}
 };
 

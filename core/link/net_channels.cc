@@ -3,39 +3,57 @@
 #include "link/link.h"
 
 namespace weft::link {
-namespace {
-
-constexpr int kDevice = 0;
-
-}  // namespace
 
 NetChannels::NetChannels(Ends ends, size_t largest_message, AreasFor areas_for)
     : ends_(std::move(ends)), areas_for_(std::move(areas_for)) {
-  if (const size_t most = net().devices()[kDevice].max_message_bytes; most < largest_message) {
+  if (const size_t most = net().largest_message(); most < largest_message) {
     fail(ncclInvalidUsage, "net plugin {} has a maxP2pBytes of {}, and Weft needs {}", net().name(), most,
          largest_message);
   }
 }
 
 NetChannels::~NetChannels() {
-  for (const Channel& channel : channels_) {
-    for (const End* end : {&channel.out, &channel.in}) {
-      for (auto* registration : end->registrations) net().deregister_memory(end->connection, registration);
-    }
-    if (channel.out.connection != nullptr) net().close_sender(channel.out.connection);
-    if (channel.in.connection != nullptr) net().close_receiver(channel.in.connection);
-    if (channel.listener != nullptr) net().close_listener(channel.listener);
+  for (Channel& channel : channels_) close(channel);
+}
+
+void NetChannels::close(Channel& channel) noexcept {
+  for (End* end : {&channel.out, &channel.in}) {
+    for (auto* registration : end->registrations) net().deregister_memory(end->connection, registration);
   }
+  if (channel.out.connection != nullptr) net().close_sender(channel.out.connection);
+  if (channel.in.connection != nullptr) net().close_receiver(channel.in.connection);
+  if (channel.listener != nullptr) net().close_listener(std::exchange(channel.listener, nullptr));
+  channel.out = channel.in = {};
+}
+
+// The others belong to the service thread, and have no transfers.
+void NetChannels::cut() noexcept {
+  is_cut_ = true;
+  for (Channel& channel : channels_) {
+    if (channel.usable.load(std::memory_order_acquire)) close(channel);
+  }
+}
+
+int NetChannels::own_rails() const {
+  return std::min(static_cast<int>(net().chosen_devices().size()), schedule::kMostChannels);
+}
+
+// Both ends begin at the same place, so like machines keep to one rail. Links begin at different places, so
+// small messages use all devices.
+int NetChannels::device_of(int channel) const {
+  const std::span<const int> devices = net().chosen_devices();
+  return devices[(static_cast<size_t>(ends_.rank) + ends_.peer + channel) % devices.size()];
 }
 
 plugin::NetHandle NetChannels::listen(int channel) {
   plugin::NetHandle handle{};
-  channels_[channel].listener = net().listen(kDevice, handle);
+  channels_[channel].listener = net().listen(device_of(channel), handle);
   return handle;
 }
 
 bool NetChannels::connect(int channel, plugin::NetHandle& peers) {
-  return channels_[channel].out.connection != nullptr || open(channel, true, net().connect(kDevice, peers));
+  return channels_[channel].out.connection != nullptr ||
+         open(channel, true, net().connect(device_of(channel), peers));
 }
 
 bool NetChannels::accept(int channel) {
@@ -54,6 +72,8 @@ bool NetChannels::open(int channel, bool sending, plugin::Net::Connection* conne
   end.registrations.reserve(areas.size());  // So that none can be lost.
   for (const Area& area : areas)
     end.registrations.push_back(net().register_memory(connection, area.bytes, area.kind));
+  // A bundled plugin that pins memory gives a handle for it.
+  if (channel == 0 && end.registrations.front() != nullptr) takes_any_memory_ = false;
   return true;
 }
 
@@ -63,6 +83,7 @@ void NetChannels::break_down(const Error& error) {
 }
 
 void NetChannels::await_verdict() const {
+  if (is_cut_) throw Symptom(ncclInternalError, fmt::format("the link to {} was given up", ends_.peer_name));
   if (Clock::now() - broken_at_ > kTimeForAVerdict) throw Error(*broken_);
 }
 

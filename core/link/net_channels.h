@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <functional>
@@ -16,8 +17,8 @@
 namespace weft::link {
 
 // The connections of one net link. A channel is one each way: the first is there from the start, and the
-// others are made when they are first asked for. Set-up and destruction can block, and belong on the service
-// thread.
+// others are made when they are first asked for. They take the rank's devices in turn. Set-up and destruction
+// can block, and belong on the service thread.
 class NetChannels {
  public:
   using Request = plugin::Net::Request;
@@ -45,6 +46,17 @@ class NetChannels {
 
   plugin::Net& net() const { return *ends_.net; }
   int peer() const { return ends_.peer; }
+
+  // Over how many devices a bulk message is spread: as many as both ends have. Set during set-up.
+  int rails() const { return rails_; }
+  int own_rails() const;
+  void meet_rails(int peers) { rails_ = std::clamp(peers, 1, own_rails()); }
+
+  // Whether transfers may use memory outside the areas, until the connections are cut.
+  bool takes_any_memory() const { return takes_any_memory_; }
+
+  // Closes the usable connections at once, for a plugin that takes any memory. Transfers then fail.
+  void cut() noexcept;
 
   // A channel's set-up, in this order. The middle two are repeated until they return true.
   plugin::NetHandle listen(int channel);
@@ -79,7 +91,7 @@ class NetChannels {
   // Returns what `transfer` does. Once one has thrown it returns false for a while, and then throws that.
   template <typename Transfer>
   bool guarded(Transfer transfer) {
-    if (broken_) [[unlikely]] {
+    if (broken_ || is_cut_) [[unlikely]] {
       await_verdict();
       return false;
     }
@@ -102,6 +114,8 @@ class NetChannels {
     std::atomic<bool> usable = false;
   };
 
+  int device_of(int channel) const;
+  void close(Channel& channel) noexcept;
   bool open(int channel, bool sending, plugin::Net::Connection* connection);
   void break_down(const Error& error);
   void await_verdict() const;
@@ -110,6 +124,9 @@ class NetChannels {
   AreasFor areas_for_;
   std::array<Channel, schedule::kMostChannels> channels_;
   int asked_for_ = 1;
+  int rails_ = 1;
+  bool takes_any_memory_ = net().is_bundled();
+  bool is_cut_ = false;
   std::optional<Error> broken_;
   Clock::time_point broken_at_;
 };

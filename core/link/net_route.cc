@@ -41,7 +41,7 @@ struct NetRoute::Setup {
     });
     if (!wanted) return true;
     if (!std::exchange(listening, true))
-      send(Message(Kind::net_handle, key.lane, channel, link->listen(channel)));
+      send(Message(Kind::net_handle, key.lane, channel, link->listen(channel), link->own_rails()));
     const bool connected = may_connect && link->connect(channel, *peers_handle);
     // Some plugins' accept blocks until the peer connects, so it waits for word that the peer has begun.
     if (may_connect && !std::exchange(connecting, true))
@@ -162,7 +162,10 @@ void NetRoute::on_message(LinkKey key, Message& message) {
   if (message.kind() == Kind::net_connecting) {
     setup.peer_is_connecting = true;
   } else if (!setup.peers_handle) {
-    setup.peers_handle = message.take<plugin::NetHandle>();
+    const auto handle = message.take<plugin::NetHandle>();
+    const auto rails = message.take<int>();
+    if (channel == 0) setup.link->meet_rails(rails);
+    setup.peers_handle = handle;
   }
   service_->nudge();
 }

@@ -142,7 +142,7 @@ bool ShmLink::claim_loan() {
   return loans_made_ - loans_ended_ < schedule::kLinkDepth && owns(kCells.all());
 }
 
-void ShmLink::lend(const Header& header, Loan loan) {
+void ShmLink::lend(const Header& header, Loan loan, std::span<const std::byte> /*data*/) {
   ++loans_made_;
   if (loan.region != Loan::kOutbox) loans_awaited_ = loans_made_;
   std::memcpy(shared_->cells[send_cell_].payload.data(), &loan, sizeof loan);

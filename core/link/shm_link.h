@@ -55,7 +55,7 @@ class ShmLink final : public Link {
   }
   bool takes_loans() const override { return true; }
   bool claim_loan() override;
-  void lend(const Header& header, Loan loan) override;
+  void lend(const Header& header, Loan loan, std::span<const std::byte> data) override;
   void abandon() noexcept override;
 
  private:

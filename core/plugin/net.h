@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "base/pci.h"
 #include "plugin/discovery.h"
 
 namespace weft::plugin {
@@ -24,6 +25,8 @@ struct NetDevice {
   int memory_kinds = 0;
   int max_connections = 0;
   int max_grouped_receives = 0;
+  std::string pci_path;
+  bool host_driven = true;
 };
 
 // What the listening end sends to the connecting one.
@@ -47,7 +50,9 @@ class Net {
   virtual const Library& library() const = 0;  // Where tuners and profilers are looked for too.
   virtual bool is_bundled() const = 0;
   virtual const std::string& name() const = 0;
-  virtual std::span<const NetDevice> devices() const = 0;  // Never empty.
+  virtual std::span<const NetDevice> devices() const = 0;   // Never empty.
+  virtual std::span<const int> chosen_devices() const = 0;  // For this rank's links. Never empty.
+  virtual size_t largest_message() const = 0;               // That all of those take.
 
   // Set-up. connect and accept return null for "not yet"; connect must get the same handle object each time.
   virtual Listener* listen(int device, NetHandle& handle) = 0;
@@ -91,6 +96,7 @@ struct NetRequest {
   std::optional<std::string> name;  // Take only a table of this name, in any letter case.
   // Takes the plugin's own events. An old plugin keeps the first one that it is given for the whole process.
   ncclProfilerCallback_t profiler = nullptr;
+  Whereabouts rank;
 };
 
 // The first candidate that loads, starts and has a device: those of NCCL_NET_PLUGIN, then the bundled ones.

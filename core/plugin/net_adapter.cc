@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "plugin/call.h"
+#include "plugin/net_devices.h"
 #include "plugin/net_versions.h"
 
 namespace weft::plugin {
@@ -47,6 +48,12 @@ class NetBase : public Net {
   bool is_bundled() const final { return bundled_; }
   const std::string& name() const final { return name_; }
   std::span<const NetDevice> devices() const final { return devices_; }
+  std::span<const int> chosen_devices() const final { return chosen_; }
+  size_t largest_message() const final {
+    size_t largest = kLargestNetMessage;
+    for (const int device : chosen_) largest = std::min(largest, devices_[device].max_message_bytes);
+    return largest;
+  }
 
  protected:
   explicit NetBase(const Table& table) : table_(table), name_(table_name(table)) {}
@@ -81,8 +88,10 @@ class NetBase : public Net {
     }
     devices_.push_back({text_of(given.name), std::max(given.speed, 0),
                         std::min(max_p2p_bytes, kLargestNetMessage), given.ptrSupport, given.maxComms,
-                        given.maxRecvs});
+                        given.maxRecvs, text_of(given.pciPath), host_driven});
   }
+
+  void choose_for(const Whereabouts& rank) { chosen_ = choose_devices(devices_, rank); }
 
   NetHandle blank_handle() const {
     NetHandle handle;
@@ -108,6 +117,7 @@ class NetBase : public Net {
   bool bundled_ = is_bundled_net(table_.library);
   std::string name_;
   std::vector<NetDevice> devices_;
+  std::vector<int> chosen_;
 };
 
 template <template <typename> typename Version, typename Slots>
@@ -117,6 +127,7 @@ class Adapter final : public NetBase {
     auto net = std::make_unique<Adapter>(table, request);
     net->check_slots();  // Past the constructor, so that a failure still finalizes.
     net->find_devices();
+    net->choose_for(request.rank);
     return net;
   }
 

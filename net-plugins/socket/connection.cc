@@ -7,6 +7,9 @@
 namespace weft::tcp {
 
 void Sender::transfer(sdk::NetQueue& queue) {
+  // That call comes from isend. Waiting for the first test lets messages that are posted together share a
+  // packet.
+  if (std::exchange(idle_, false)) return;
   std::array<iovec, 2 * NCCL_NET_MAX_REQUESTS> parts;
   msghdr message{.msg_iov = parts.data()};
   size_t skip = sent_;
@@ -31,6 +34,7 @@ void Sender::transfer(sdk::NetQueue& queue) {
     sent_ -= sizeof(Length) + queue[0].size;
     queue.finish_oldest(queue[0].size);
   }
+  idle_ = queue.empty();
 }
 
 void Receiver::transfer(sdk::NetQueue& queue) {

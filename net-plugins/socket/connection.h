@@ -23,6 +23,7 @@ class Sender final : public sdk::NetConnection {
  private:
   Socket socket_;
   size_t sent_ = 0;  // Of the oldest unfinished message, its length field included.
+  bool idle_ = true;
 };
 
 class Receiver final : public sdk::NetConnection {

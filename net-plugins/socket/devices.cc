@@ -19,12 +19,29 @@ Device describe(const detail::Interface& interface) {
           interface.address};
 }
 
+// Amazon's and Google's clouds cap a single flow well below the speed of their cards. Elsewhere one stream
+// carries all that the one thread which drives it can.
+int streams_of(const Device& device) {
+  constexpr int kMostStreams = 8;
+  constexpr int kStreamsInACloud = 4;
+  const std::optional<int> threads = detail::number_setting("NCCL_SOCKET_NTHREADS", -2, 1024);
+  const std::optional<int> sockets = detail::number_setting("NCCL_NSOCKS_PERTHREAD", -2, 1024);
+  if (threads || sockets) return std::clamp(threads.value_or(1) * sockets.value_or(1), 1, kMostStreams);
+  std::string vendor;
+  if (!device.pci_path.empty()) std::ifstream(device.pci_path + "/vendor") >> vendor;
+  return vendor == "0x1d0f" || vendor == "0x1ae0" ? kStreamsInACloud : 1;
+}
+
 }  // namespace
 
+// Hosts stripe across devices, so an interface is listed once for each of its streams.
 std::vector<Device> choose_devices() {
   std::vector<Device> devices;
-  for (const detail::Interface& interface : detail::interfaces_from_settings())
-    devices.push_back(describe(interface));
+  for (const detail::Interface& interface : detail::interfaces_from_settings()) {
+    Device device = describe(interface);
+    device.guid = devices.size();
+    devices.insert(devices.end(), streams_of(device), device);
+  }
   return devices;
 }
 

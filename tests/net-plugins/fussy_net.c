@@ -56,7 +56,8 @@ typedef int Size;
   ((condition) ? (void)0 : (fputs("the host broke: " #condition "\n", stderr), abort()))
 
 /* What the tests look at. */
-atomic_int fussy_inits, fussy_finalizes, fussy_open, fussy_traffic_class;
+atomic_int fussy_inits, fussy_finalizes, fussy_open, fussy_traffic_class, fussy_most_receives;
+atomic_int fussy_sent_through[8]; /* Bytes, by device. */
 
 enum { kMostRequests = 8, kMostRegions = 8 };
 
@@ -75,6 +76,7 @@ typedef struct {
 struct Comm {
   void* inner;
   int shared_fd; /* A listener's. */
+  int device;
   Shared* shared;
   char *begins[kMostRegions], *ends[kMostRegions];
   unsigned regions, calls, posted, finished;
@@ -139,6 +141,10 @@ static ncclResult_t properties(int device, Properties* out) {
   out->name = "lo";
   out->ptrSupport = NCCL_PTR_HOST;
   out->maxRecvs = 1;
+  if (device == number("FUSSY_SLOW_DEVICE", -1))
+    out->speed = 1000;
+  else if (getenv("FUSSY_SLOW_DEVICE") != NULL)
+    out->speed = 100000;
   if (has_fault("nonsense"))
     *out = (Properties){.speed = -1, .latency = -1, .maxComms = -1, .maxRecvs = INT_MAX};
 #if VERSION >= 9
@@ -173,6 +179,7 @@ static ncclResult_t fussy_connect(SINCE_11(void* context, ) int device,
     snprintf(path, sizeof path, "/proc/%d/fd/%d", handle->pid, handle->shared_fd);
     const int shared_fd = open(path, O_RDWR);
     handle->sender = new_comm(shared_fd);
+    handle->sender->device = device;
     handle->sender->shared->sender = getpid();
     close(shared_fd);
   }
@@ -230,6 +237,7 @@ static ncclResult_t isend(void* sender, void* data, Size size, int tag, void* me
   const int may_send = comm->shared->receives > comm->posted || has_fault("loses messages");
   Request* request = *out = may_send ? new_request(comm, data, size) : NULL;
   if (request == NULL) return ncclSuccess;
+  fussy_sent_through[comm->device] += (int)size;
   return inner->isend(comm->inner, data, size, tag, memory, SINCE_10(profiler_handle, ) & request->inner);
 }
 
@@ -240,6 +248,8 @@ static ncclResult_t irecv(void* receiver, int count, void** data, Size* sizes, i
   Request* request = *out = new_request(comm, data[0], sizes[0]);
   if (request == NULL) return ncclSuccess;
   ++comm->shared->receives;
+  const int open = (int)(comm->posted - comm->finished);
+  if (open > fussy_most_receives) fussy_most_receives = open;
   return inner->irecv(comm->inner, 1, data, sizes, tags, memories,
                       SINCE_10(profiler_handles, ) & request->inner);
 }

@@ -19,10 +19,10 @@ using Words = std::vector<std::string>;
 
 std::string fussy(int version) { return FAKES "/libnccl-net-fussy" + std::to_string(version) + ".so"; }
 
-int counter(const std::string& library, const char* name) {
+int counter(const std::string& library, const char* name, int index = 0) {
   void* loaded = dlopen(library.c_str(), RTLD_NOW | RTLD_NOLOAD);
   if (loaded == nullptr) throw std::runtime_error(library + " is not loaded");
-  const int value = *static_cast<std::atomic<int>*>(dlsym(loaded, name));
+  const int value = static_cast<std::atomic<int>*>(dlsym(loaded, name))[index];
   dlclose(loaded);
   return value;
 }
@@ -123,8 +123,68 @@ TEST_P(NetVersion, NeedsASaneNumberOfDevices) {
   }
 }
 
+TEST(NetPlugin, CarriesBulkDataThroughAllItsFastestDevices) {
+  run(job_through(fussy(12), {{"FUSSY_DEVICES", "4"}, {"FUSSY_SLOW_DEVICE", "1"}}, 2), [](Rank& me) {
+    constexpr int kBytes = 3 << 20;
+    check(me, {.kind = Kind::all_gather, .count = kBytes, .type = ncclUint8});
+    for (int device = 0; device < 4; ++device)
+      EXPECT_NEAR(counter(fussy(12), "fussy_sent_through", device), device == 1 ? 0 : kBytes / 3, 4096);
+  });
+}
+
+TEST(NetPlugin, MayHaveOtherDevicesOnEachRank) {
+  Job job = job_through(fussy(12));
+  job.prepare = [name_plugin = job.prepare](int rank) {
+    name_plugin(rank);
+    setenv("FUSSY_DEVICES", std::to_string(1 + 2 * rank).c_str(), 1);
+  };
+  run(job, [](Rank& me) { check_every_collective(me, {100'000}); });
+}
+
+TEST(NetPlugin, HasACallsReceivesPostedAheadOfTime) {
+  run(job_through(fussy(6), {{"FUSSY_DEVICES", "1"}}, 2), [](Rank& me) {
+    check(me, {.kind = me.rank == 0 ? Kind::send : Kind::recv, .count = kBulk, .root = 1 - me.rank});
+    EXPECT_EQ(counter(fussy(6), "fussy_most_receives"), me.rank == 0 ? 0 : 8);
+  });
+}
+
+TEST(NetPlugin, WithReceivesPostedAheadStillNamesRanksThatDisagree) {
+  for (const size_t count : {size_t{10}, size_t{9000}, kBulk + 3000}) {
+    run(job_through(fussy(12), {}, 2), [&](Rank& me) {
+      check(me, {.count = kBulk});
+      me.meet();
+      EXPECT_ERROR(Operation(me, {.count = me.rank == 0 ? kBulk : count}).issue(), ncclInvalidUsage,
+                   "disagree on count");
+    });
+  }
+}
+
+TEST(SocketLink, SpreadsBulkDataOverTheStreamsAskedFor) {
+  const std::vector<Setting> settings{{"NCCL_SOCKET_NTHREADS", "2"}, {"NCCL_NSOCKS_PERTHREAD", "3"}};
+  run({.route = Route::sockets, .device = Device::host, .settings = settings}, [](Rank& me) {
+    check(me);
+    const size_t before = Resources::held().descriptors;
+    me.meet();
+    check_every_collective(me, {100'000});
+    EXPECT_EQ(Resources::held().descriptors, before + 10);  // Five more each way.
+    me.meet();
+  });
+}
+
+TEST(SocketLink, MovesBulkDataWithoutABufferOfItsOwn) {
+  constexpr size_t kBytes = 8 << 20;
+  run({.route = Route::sockets, .device = Device::host, .settings = {{"NCCL_BUFFSIZE", "32M"}}}, [](Rank&
+                                                                                                        me) {
+    Operation transfer(me, {me.rank == 0 ? Kind::send : Kind::recv, kBytes, ncclUint8, ncclSum, 1 - me.rank});
+    const size_t before = resident_bytes();
+    ASSERT_OK(transfer.issue());
+    EXPECT_LT(resident_bytes(), before + kBytes);
+    transfer.verify();
+  });
+}
+
 TEST(NetPlugin, GetsItsDemandsOnSeveralChannelsToo) {
-  run(job_through(fussy(6), {{"NCCL_BUFFSIZE", "256K"}}), [](Rank& me) {
+  run(job_through(fussy(6), {{"NCCL_BUFFSIZE", "256K"}, {"FUSSY_DEVICES", "1"}}), [](Rank& me) {
     ASSERT_OK(weftCommSetSchedule(me.comm, "channels", "3"));
     check_every_collective(me, {100'000});
     EXPECT_GT(counter(fussy(6), "fussy_open"), 4);  // One channel has two comms for each of two peers.

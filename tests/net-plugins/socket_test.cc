@@ -189,6 +189,7 @@ TEST_F(SocketPlugin, ReadsItsSettingsAtInit) {
   close_all();
   for (const auto& [name, value] : {std::pair{"NCCL_SOCKET_IFNAME", "absent0"},
                                     {"NCCL_SOCKET_FAMILY", "AF_UNIX"},
+                                    {"NCCL_NSOCKS_PERTHREAD", "many"},
                                     {"NCCL_COMM_ID", "127.0.0.1:port"}}) {
     const ScopedSetting setting(name, value);
     expect_error(init(), ncclInvalidUsage, value);
@@ -378,9 +379,9 @@ TEST_F(SocketPlugin, FinalizeReleasesAnAbandonedConnect) {
   for (const int fd : open_sockets()) {
     if (!sockets_at_start.contains(fd)) listen(fd, 0);
   }
-  const tcp::Socket filler = dial();
-  put(filler, 'x');  // A silent caller would not join the queue.
   const size_t before = open_sockets().size();
+  for (int fillers = 0; fillers < 16 && (check(try_connect()), sender != nullptr); ++fillers)
+    close(net->closeSend, sender);
   for (int i = 0; i < 3; ++i) check(try_connect());
   EXPECT_EQ(sender, nullptr);
   EXPECT_EQ(open_sockets().size(), before + 1);

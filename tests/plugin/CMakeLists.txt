@@ -1,10 +1,11 @@
 set(fakes ${CMAKE_CURRENT_BINARY_DIR}/fakes)
 
-weft_test(plugin SOURCES net_test.cc USES weft_plugin)
+weft_test(plugin SOURCES net_devices_test.cc net_test.cc USES weft_plugin)
 add_executable(plugin_probe probe.cc)
 target_link_libraries(plugin_probe PRIVATE weft_plugin)
 add_dependencies(plugin_test plugin_probe nccl-net-socket)
-target_compile_definitions(plugin_test PRIVATE FAKES="${fakes}" PROBE="$<TARGET_FILE:plugin_probe>"
+target_compile_definitions(plugin_test PRIVATE TWO_SOCKETS="${CMAKE_CURRENT_SOURCE_DIR}/two_sockets.xml"
+                                               FAKES="${fakes}" PROBE="$<TARGET_FILE:plugin_probe>"
                                                SOCKET_PLUGIN="$<TARGET_FILE:nccl-net-socket>")
 # One folder below the prefix, like bin/weft, a program finds the bundled plugins.
 set_target_properties(plugin_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -174,8 +174,8 @@ TEST(NetV12, EachCommunicatorHasAContext) {
   EXPECT_EQ(variable_of("healthy", "fake_contexts"), 2);
 
   ASSERT_EQ(first->devices().size(), 2U);
-  EXPECT_THAT(first->devices()[0], testing::FieldsAre("fake0", 400000, 4096U, 0, 0, 0));
-  EXPECT_THAT(first->devices()[1], testing::FieldsAre("", 400000, 1U << 30, 0, 0, 0));
+  EXPECT_THAT(first->devices()[0], testing::FieldsAre("fake0", 400000, 4096U, 0, 0, 0, "", true));
+  EXPECT_THAT(first->devices()[1], testing::FieldsAre("", 400000, 1U << 30, 0, 0, 0, "", true));
   first.reset();
   second.reset();
   EXPECT_EQ(variable_of("healthy", "fake_contexts"), 0);

@@ -35,6 +35,7 @@ struct Request {
 ncclResult_t get_properties(int device, ncclNetProperties_v12_t* properties) {
   const ncclResult_t result = inner.getProperties(device, properties);
   properties->ptrSupport |= NCCL_PTR_CUDA;
+  properties->forceFlush = 1;
   return result;
 }
 

@@ -19,6 +19,26 @@ inline std::string setting(const std::string& name) {
   return std::string(trimmed(raw != nullptr ? raw : ""));
 }
 
+// Written as in C, as NCCL reads it.
+inline std::optional<int> parse_number(const std::string& text, int least, int most) {
+  char* end = nullptr;
+  const long long number = std::strtoll(text.c_str(), &end, 0);
+  if (text.empty() || *end != '\0' || number < least || number > most) return std::nullopt;
+  return number;
+}
+
+// Nothing if it is unset, or negative where that is allowed.
+inline std::optional<int> number_setting(const char* name, int least, int most) {
+  const std::string text = setting(name);
+  if (text.empty()) return std::nullopt;
+  const std::optional<int> number = parse_number(text, least, most);
+  if (!number) {
+    throw std::invalid_argument(name + ("=" + text) + " is not a number from " + std::to_string(least) +
+                                " to " + std::to_string(most));
+  }
+  return *number < 0 ? std::nullopt : number;
+}
+
 // Those that NCCL_SOCKET_IFNAME and its fellow settings select, best first; never empty.
 inline std::vector<Interface> interfaces_from_settings() {
   std::optional<SocketAddress> near;

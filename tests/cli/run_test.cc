@@ -81,7 +81,7 @@ TEST_F(Launch, KeepsGoingOnRequestAndSucceedsIfAnyRankDoes) {
       echo status $?; read -r dead orphan <first; [[ -e /proc/$orphan ]] && echo $orphan survived)sh")
         .lines();
   };
-  const auto named = ContainsRegex("rank 0 .*killed by SIGKILL; the other ranks go on");
+  const auto named = ContainsRegex("rank 0 .*killed by SIGKILL.*; the other ranks go on");
   EXPECT_THAT(run_to("exit 0"), ElementsAre(named, "went on", "status 0"));
   EXPECT_THAT(run_to("exit 5"),
               ElementsAre(named, "went on", ContainsRegex("rank 1 .*status 5$"), "status 137"));

@@ -75,6 +75,10 @@ Function* next_function(std::atomic<void*>& known, const char* name) {
   return reinterpret_cast<Function*>(known.load(kRelaxed));
 }
 
+// The program is none, though hwloc's plugins open and close it.
+constinit std::atomic<Word> program = 0;
+bool is_library(Word handle) { return handle != 0 && handle != program.load(kRelaxed); }
+
 bool is_hidden(std::string_view path) { return hidden_library != nullptr && path.ends_with(hidden_library); }
 
 bool is_refused(const char* name) {
@@ -238,11 +242,12 @@ INTERPOSE(dlopen, {
   if (a != 0 && (is_hidden(reinterpret_cast<const char*>(a)) || is_refused("dlopen")))
     a = reinterpret_cast<Word>("/nonexistent/out of memory");
   const Word library = pass_on();
-  live_libraries.fetch_add(a != 0 && library != 0 ? 1 : 0, kRelaxed);
+  if (a == 0) program.store(library, kRelaxed);
+  live_libraries.fetch_add(is_library(library) ? 1 : 0, kRelaxed);
   return library;
 })
 INTERPOSE(dlclose, {
-  live_libraries.fetch_sub(1, kRelaxed);
+  live_libraries.fetch_sub(is_library(a) ? 1 : 0, kRelaxed);
   note_library_closed(a);
   return pass_on();
 })

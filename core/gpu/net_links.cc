@@ -23,7 +23,7 @@ std::shared_ptr<link::NetChannels> NetLinks::make_link(link::LinkKey key, link::
   const bool on_device = may_lend_ && (nic.memory_kinds & NCCL_PTR_CUDA) != 0;
   log::info(NCCL_INIT | NCCL_NET, "rank {}'s link to {} is {}", ends.rank, ends.peer_name,
             on_device ? "registered directly" : "staged through the host");
-  const auto relay = std::make_shared<Relay>(std::move(ends), memory_, key.lane, on_device);
+  const auto relay = std::make_shared<Relay>(std::move(ends), memory_, on_device);
   made_[index_of(key)] = relay.get();
   return {relay, &relay->channels()};
 }

@@ -16,10 +16,9 @@ std::span<std::byte> bytes_of(auto& object) { return std::as_writable_bytes(std:
 
 }  // namespace
 
-Relay::Relay(link::NetChannels::Ends ends, std::shared_ptr<RankMemory> memory, link::Lane lane,
-             bool on_device)
+Relay::Relay(link::NetChannels::Ends ends, std::shared_ptr<RankMemory> memory, bool on_device)
     : memory_(std::move(memory)),
-      key_{ends.peer, lane},
+      key_{ends.peer, ends.lane},
       on_device_(on_device),
       channels_(std::move(ends), memory_->slot_bytes(),
                 [this](int channel, bool sending) { return areas(channel, sending); }) {}

@@ -13,7 +13,7 @@ namespace weft::gpu {
 // straight between the slots, which are in device memory if it takes that, and else pinned.
 class Relay {
  public:
-  Relay(link::NetChannels::Ends ends, std::shared_ptr<RankMemory> memory, link::Lane lane, bool on_device);
+  Relay(link::NetChannels::Ends ends, std::shared_ptr<RankMemory> memory, bool on_device);
 
   link::NetChannels& channels() { return channels_; }
 

@@ -1,6 +1,6 @@
 #include "link/net_channels.h"
 
-#include "link/link.h"
+#include <algorithm>
 
 namespace weft::link {
 
@@ -45,22 +45,35 @@ int NetChannels::device_of(int channel) const {
   return devices[(static_cast<size_t>(ends_.rank) + ends_.peer + channel) % devices.size()];
 }
 
-plugin::NetHandle NetChannels::listen(int channel) {
-  plugin::NetHandle handle{};
-  channels_[channel].listener = net().listen(device_of(channel), handle);
-  return handle;
+// A rank that has completed its calls has read all that was sent for them. Puts come unasked.
+bool NetChannels::offers_two_way() const { return net().can_turn_around() && ends_.lane != Lane::one_sided; }
+
+NetChannels::Offer NetChannels::listen(int channel) {
+  Offer offer{.rails = own_rails(), .two_way = offers_two_way() ? 1 : 0};
+  channels_[channel].listener = net().listen(device_of(channel), offer.handle);
+  return offer;
 }
 
-bool NetChannels::connect(int channel, plugin::NetHandle& peers) {
-  return channels_[channel].out.connection != nullptr ||
-         open(channel, true, net().connect(device_of(channel), peers));
+// A two-way connection is made by the lower rank.
+bool NetChannels::connect(int channel, Offer& peers) {
+  if (channel == 0) rails_ = std::clamp(peers.rails, 1, own_rails());
+  Channel& made = channels_[channel];
+  made.two_way = peers.two_way != 0 && offers_two_way();
+  if (made.out.connection != nullptr || (made.two_way && ends_.rank > ends_.peer)) return true;
+  return open(channel, true, net().connect(device_of(channel), peers.handle));
 }
 
 bool NetChannels::accept(int channel) {
-  Channel& accepting = channels_[channel];
-  if (accepting.in.connection != nullptr) return true;
-  if (!open(channel, false, net().accept(accepting.listener))) return false;
-  net().close_listener(std::exchange(accepting.listener, nullptr));
+  Channel& made = channels_[channel];
+  if (made.in.connection != nullptr) return true;
+  if (made.two_way && ends_.rank < ends_.peer) {
+    if (made.out.connection == nullptr) return false;
+    open(channel, false, net().turn_around(made.out.connection));
+  } else {
+    if (!open(channel, false, net().accept(made.listener))) return false;
+    if (made.two_way) open(channel, true, net().turn_around(made.in.connection));
+  }
+  net().close_listener(std::exchange(made.listener, nullptr));
   return true;
 }
 

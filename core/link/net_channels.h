@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <functional>
@@ -11,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/waiter.h"
+#include "link/link.h"
 #include "plugin/net.h"
 #include "schedule/step.h"
 
@@ -27,6 +27,7 @@ class NetChannels {
     std::shared_ptr<plugin::Net> net;
     int rank;
     int peer;
+    Lane lane;
     std::string peer_name;
     std::function<void(int channel)> begin_set_up;
   };
@@ -47,10 +48,16 @@ class NetChannels {
   plugin::Net& net() const { return *ends_.net; }
   int peer() const { return ends_.peer; }
 
-  // Over how many devices a bulk message is spread: as many as both ends have. Set during set-up.
+  // What one end tells the other about a channel.
+  struct Offer {
+    plugin::NetHandle handle;
+    int32_t rails;
+    int32_t two_way;      // One connection may serve both directions.
+    uint64_t unused = 0;  // Leaves no padding to carry stray bytes.
+  };
+
+  // Over how many devices a bulk message is spread: as many as both ends have.
   int rails() const { return rails_; }
-  int own_rails() const;
-  void meet_rails(int peers) { rails_ = std::clamp(peers, 1, own_rails()); }
 
   // Whether transfers may use memory outside the areas, until the connections are cut.
   bool takes_any_memory() const { return takes_any_memory_; }
@@ -59,8 +66,8 @@ class NetChannels {
   void cut() noexcept;
 
   // A channel's set-up, in this order. The middle two are repeated until they return true.
-  plugin::NetHandle listen(int channel);
-  bool connect(int channel, plugin::NetHandle& peers);
+  Offer listen(int channel);
+  bool connect(int channel, Offer& peers);
   bool accept(int channel);
   void put_to_use(int channel) { channels_[channel].usable.store(true, std::memory_order_release); }
 
@@ -111,9 +118,12 @@ class NetChannels {
   struct Channel {
     plugin::Net::Listener* listener = nullptr;
     End out, in;
+    bool two_way = false;
     std::atomic<bool> usable = false;
   };
 
+  int own_rails() const;
+  bool offers_two_way() const;
   int device_of(int channel) const;
   void close(Channel& channel) noexcept;
   bool open(int channel, bool sending, plugin::Net::Connection* connection);

@@ -36,13 +36,13 @@ struct NetRoute::Setup {
     bool may_connect = false;
     bool may_accept = false;
     const bool wanted = with_route([&] {
-      may_connect = peers_handle.has_value();
+      may_connect = peers_offer.has_value();
       may_accept = peer_is_connecting;
     });
     if (!wanted) return true;
     if (!std::exchange(listening, true))
-      send(Message(Kind::net_handle, key.lane, channel, link->listen(channel), link->own_rails()));
-    const bool connected = may_connect && link->connect(channel, *peers_handle);
+      send(Message(Kind::net_handle, key.lane, channel, link->listen(channel)));
+    const bool connected = may_connect && link->connect(channel, *peers_offer);
     // Some plugins' accept blocks until the peer connects, so it waits for word that the peer has begun.
     if (may_connect && !std::exchange(connecting, true))
       send(Message(Kind::net_connecting, key.lane, channel));
@@ -68,7 +68,7 @@ struct NetRoute::Setup {
   uint8_t channel;
   std::shared_ptr<NetChannels> link;
   NetRoute* route;  // Null once the communicator has gone.
-  std::optional<plugin::NetHandle> peers_handle;
+  std::optional<NetChannels::Offer> peers_offer;
   bool peer_is_connecting = false;
   bool listening = false;
   bool connecting = false;
@@ -119,7 +119,8 @@ std::shared_ptr<NetChannels> NetRoute::make_link(LinkKey key) {
     const ControlLock lock;
     set_up(key, channel);
   };
-  return makers_[static_cast<size_t>(key.lane)].make_link(key, {net_, rank_, key.peer, peer, begin_set_up});
+  return makers_[static_cast<size_t>(key.lane)].make_link(
+      key, {net_, rank_, key.peer, key.lane, peer, begin_set_up});
 }
 
 void NetRoute::publish(LinkKey key) {
@@ -161,11 +162,8 @@ void NetRoute::on_message(LinkKey key, Message& message) {
   Setup& setup = set_up(key, channel);
   if (message.kind() == Kind::net_connecting) {
     setup.peer_is_connecting = true;
-  } else if (!setup.peers_handle) {
-    const auto handle = message.take<plugin::NetHandle>();
-    const auto rails = message.take<int>();
-    if (channel == 0) setup.link->meet_rails(rails);
-    setup.peers_handle = handle;
+  } else if (!setup.peers_offer) {
+    setup.peers_offer = message.take<NetChannels::Offer>();
   }
   service_->nudge();
 }

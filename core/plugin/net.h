@@ -58,6 +58,9 @@ class Net {
   virtual Listener* listen(int device, NetHandle& handle) = 0;
   virtual Connection* connect(int device, NetHandle& handle) = 0;
   virtual Connection* accept(Listener* listener) = 0;
+  // The other direction of the same connection, as in <weft/detail/two_way.h>.
+  virtual bool can_turn_around() const = 0;
+  virtual Connection* turn_around(Connection* connection) = 0;
   // May be null. `kind` is NCCL_PTR_HOST, or another that the device has among its memory_kinds.
   virtual Registration* register_memory(Connection* connection, std::span<std::byte> memory,
                                         int kind = NCCL_PTR_HOST) = 0;

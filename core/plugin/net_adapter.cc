@@ -1,5 +1,7 @@
 #include "plugin/net_adapter.h"
 
+#include <weft/detail/two_way.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -53,6 +55,13 @@ class NetBase : public Net {
     size_t largest = kLargestNetMessage;
     for (const int device : chosen_) largest = std::min(largest, devices_[device].max_message_bytes);
     return largest;
+  }
+
+  bool can_turn_around() const final { return turn_around_ != nullptr; }
+  Connection* turn_around(Connection* connection) final {
+    void* opposite = nullptr;
+    check("weftNetTurnAround", turn_around_(connection, &opposite));
+    return static_cast<Connection*>(opposite);
   }
 
  protected:
@@ -115,6 +124,8 @@ class NetBase : public Net {
  private:
   Table table_;
   bool bundled_ = is_bundled_net(table_.library);
+  weftNetTurnAround_t* turn_around_ = reinterpret_cast<weftNetTurnAround_t*>(
+      bundled_ ? const_cast<void*>(table_.library.symbol("weftNetTurnAround")) : nullptr);
   std::string name_;
   std::vector<NetDevice> devices_;
   std::vector<int> chosen_;

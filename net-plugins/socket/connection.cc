@@ -1,10 +1,20 @@
 #include "connection.h"
 
+#include <netinet/tcp.h>
 #include <sys/uio.h>
 
 #include <algorithm>
 
 namespace weft::tcp {
+
+Sender::Sender(std::shared_ptr<const Socket> socket) : Direction(std::move(socket)) {
+  const int on = 1;
+  if (setsockopt(socket_->fd(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0)
+    throw socket_error("send to " + socket_->address().text(), errno);
+}
+
+std::unique_ptr<Direction> Sender::opposite() const { return std::make_unique<Receiver>(socket_); }
+std::unique_ptr<Direction> Receiver::opposite() const { return std::make_unique<Sender>(socket_); }
 
 void Sender::transfer(sdk::NetQueue& queue) {
   // That call comes from isend. Waiting for the first test lets messages that are posted together share a
@@ -23,11 +33,11 @@ void Sender::transfer(sdk::NetQueue& queue) {
     add(queue[i].data, queue[i].size);
   }
 
-  const ssize_t count = sendmsg(socket_.fd(), &message, MSG_NOSIGNAL);
+  const ssize_t count = sendmsg(socket_->fd(), &message, MSG_NOSIGNAL);
   if (count < 0) {
     const int reason = errno;
     if (means_try_again(reason)) return;
-    throw socket_error("send to " + socket_.address().text(), reason);
+    throw socket_error("send to " + socket_->address().text(), reason);
   }
   sent_ += count;
   while (!queue.empty() && sent_ >= sizeof(Length) + queue[0].size) {
@@ -56,7 +66,7 @@ void Receiver::deliver_buffered(sdk::NetQueue& queue) {
 
       const sdk::NetMessage& room = queue[0];
       if (length_ > room.size) {
-        throw Error(ncclInvalidUsage, socket_.address().text() + " sent " + std::to_string(length_) +
+        throw Error(ncclInvalidUsage, socket_->address().text() + " sent " + std::to_string(length_) +
                                           " bytes to a receive of " + std::to_string(room.size));
       }
       missing_.emplace(room.data, length_);
@@ -80,12 +90,12 @@ bool Receiver::read_more() {
   const std::span<std::byte> in_place = missing_.value_or(std::span<std::byte>());
   std::array<iovec, 2> parts{{{in_place.data(), in_place.size()}, {&ahead_[kept], ahead_.size() - kept}}};
   msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-  const ssize_t result = recvmsg(socket_.fd(), &message, 0);
-  if (result == 0) throw Error(ncclRemoteError, socket_.address().text() + " closed the connection");
+  const ssize_t result = recvmsg(socket_->fd(), &message, 0);
+  if (result == 0) throw Error(ncclRemoteError, socket_->address().text() + " closed the connection");
   if (result < 0) {
     const int reason = errno;
     if (means_try_again(reason)) return false;
-    throw socket_error("receive from " + socket_.address().text(), reason);
+    throw socket_error("receive from " + socket_->address().text(), reason);
   }
 
   const auto count = static_cast<size_t>(result);

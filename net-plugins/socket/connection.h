@@ -1,7 +1,8 @@
 // Messages over one TCP stream, each behind its length.
 //
-// Bytes flow one way only. A socket that is closed with unread bytes resets its connection and drops what it
-// has not sent yet; a sender never has any, so it may close as soon as the kernel has its last message.
+// Bytes flow one way, unless the host turns a connection around. A socket that is closed with unread bytes
+// resets its connection and drops what it has not sent yet; a sender never has any, so it may close as soon
+// as the kernel has its last message.
 #pragma once
 
 #include <array>
@@ -14,29 +15,40 @@ namespace weft::tcp {
 using Length = uint64_t;
 static_assert(sizeof(Length) == sizeof(sdk::NetMessage::size), "a message's size is sent from where it lies");
 
-class Sender final : public sdk::NetConnection {
+class Direction : public sdk::NetConnection {
  public:
-  explicit Sender(Socket socket) : socket_(std::move(socket)) {}
+  explicit Direction(std::shared_ptr<const Socket> socket) : socket_(std::move(socket)) {}
 
+  // With both on one stream, acknowledgements ride on data instead of taking packets of their own.
+  virtual std::unique_ptr<Direction> opposite() const = 0;
+
+ protected:
+  std::shared_ptr<const Socket> socket_;
+};
+
+class Sender final : public Direction {
+ public:
+  explicit Sender(std::shared_ptr<const Socket> socket);
+
+  std::unique_ptr<Direction> opposite() const override;
   void transfer(sdk::NetQueue& queue) override;
 
  private:
-  Socket socket_;
   size_t sent_ = 0;  // Of the oldest unfinished message, its length field included.
   bool idle_ = true;
 };
 
-class Receiver final : public sdk::NetConnection {
+class Receiver final : public Direction {
  public:
-  explicit Receiver(Socket socket) : socket_(std::move(socket)) {}
+  using Direction::Direction;
 
+  std::unique_ptr<Direction> opposite() const override;
   void transfer(sdk::NetQueue& queue) override;
 
  private:
   void deliver_buffered(sdk::NetQueue& queue);
   bool read_more();
 
-  Socket socket_;
   // Where a message ends is unknown until its length is here, so reading ahead cannot go to the host's
   // buffer. With this one a small message takes one system call, and all but the start of a large one lands
   // in place.

@@ -1,4 +1,6 @@
 // The Socket plugin: TCP behind the net ABI. It has no threads, so transfers advance only inside its calls.
+#include <weft/detail/two_way.h>
+
 #include <weft/detail/tcp_meeting.hpp>
 
 #include "connection.h"
@@ -13,7 +15,7 @@ class Acceptor final : public sdk::NetListener {
 
   std::unique_ptr<sdk::NetConnection> accept() override {
     std::optional<Socket> socket = listener_.poll();
-    return socket ? std::make_unique<Receiver>(std::move(*socket)) : nullptr;
+    return socket ? std::make_unique<Receiver>(std::make_shared<Socket>(std::move(*socket))) : nullptr;
   }
 
  private:
@@ -33,7 +35,7 @@ class Plugin {
   std::unique_ptr<sdk::NetConnection> connect(const Device& device, const Handle& handle) {
     check_format(handle);
     std::optional<Socket> socket = connecting_.poll(handle.token, handle, device.address);
-    return socket ? std::make_unique<Sender>(std::move(*socket)) : nullptr;
+    return socket ? std::make_unique<Sender>(std::make_shared<Socket>(std::move(*socket))) : nullptr;
   }
 
  private:
@@ -44,3 +46,12 @@ class Plugin {
 }  // namespace weft::tcp
 
 WEFT_EXPORT_NET(weft::tcp::Plugin, "Socket");
+
+extern "C" WEFT_SDK_EXPORT weftNetTurnAround_t weftNetTurnAround;
+ncclResult_t weftNetTurnAround(void* comm, void** opposite) {
+  using weft::sdk::detail::NetEnd;
+  return weft::sdk::guard([&] {
+    NetEnd& end = NetEnd::at(comm);
+    *opposite = NetEnd::around(static_cast<weft::tcp::Direction&>(end.connection()).opposite(), end.limits());
+  });
+}

@@ -166,7 +166,7 @@ TEST(SocketLink, SpreadsBulkDataOverTheStreamsAskedFor) {
     const size_t before = Resources::held().descriptors;
     me.meet();
     check_every_collective(me, {100'000});
-    EXPECT_EQ(Resources::held().descriptors, before + 10);  // Five more each way.
+    EXPECT_EQ(Resources::held().descriptors, before + 5);  // Each serves both directions.
     me.meet();
   });
 }

@@ -153,7 +153,7 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comm, int ndev, const int* devlist) {
     const comm::Config config = comm::Config::read(nullptr);
     const bootstrap::JobId id = [] {
       const bootstrap::ControlLock lock;
-      return bootstrap::JobId::host_at(bootstrap::SocketAddress::loopback());
+      return bootstrap::JobId::host_at({bootstrap::SocketAddress::loopback()});
     }();
     std::vector<Joining> joining;
     try {

@@ -15,6 +15,7 @@ using namespace std::chrono_literals;
 constexpr size_t kMostDescriptors = 3;
 constexpr uint32_t kLongestMessage = 256 << 20;  // Above the roster of the largest communicator.
 constexpr auto kTimeForAPass = 2s;
+constexpr auto kNetworkCheckInterval = 250ms;
 constexpr size_t kMostStrangers = 32;
 constexpr int kMostRedials = 32;
 constexpr const char* kOtherSecret = "it has another secret, from its unique id or WEFT_JOB_SECRET";
@@ -89,12 +90,13 @@ Channel::Channel(Fd socket, Role role, const Secret& secret, Owner& owner)
   greet();
 }
 
-Channel::Channel(std::function<Fd()> dial, const Secret& secret, Owner& owner)
-    : Channel(dial(), Role::dialer, secret, owner) {
-  dial_ = std::move(dial);
+Channel::Channel(Dialer dialer, const Secret& secret, Owner& owner)
+    : Channel(dialer.dial(), Role::dialer, secret, owner) {
+  dialer_ = std::move(dialer);
 }
 
-void Channel::accept_callers(int listener, std::list<Channel>& channels, const Secret& secret, Owner& owner) {
+void Channel::accept_callers(int listener, const Addresses& own, std::list<Channel>& channels,
+                             const Secret& secret, Owner& owner) {
   std::deque<Channel*> strangers;
   for (Channel& channel : channels) {
     if (channel.is_stranger()) strangers.push_back(&channel);
@@ -113,6 +115,7 @@ void Channel::accept_callers(int listener, std::list<Channel>& channels, const S
       continue;
     }
     if (!socket) return;
+    if (!detail::came_to_one_of(socket.get(), own)) continue;
     Channel& channel = channels.emplace_back(std::move(socket), Role::acceptor, secret, owner);
     channel.on_ready();  // A rank's pass is likely to be there already.
     if (channel.is_stranger()) strangers.push_back(&channel);
@@ -129,14 +132,26 @@ void Channel::greet() {
   if (role_ == Role::dialer) outbox_.back().bytes += as_bytes(pass_for(secret_, nonce_));
 }
 
-bool Channel::is_useless(Clock::time_point now) const {
-  return !is_open() || (is_stranger() && now - opened_ > kTimeForAPass);
+void Channel::tend(std::list<Channel>& channels, Clock::time_point now) noexcept {
+  for (Channel& channel : channels) channel.tick(now);
+  channels.remove_if([&](const Channel& channel) {
+    return !channel.is_open() || (channel.is_stranger() && now - channel.opened_ > kTimeForAPass);
+  });
 }
 
-void Channel::check_network(Clock::time_point now) noexcept {
+bool Channel::is_newcomer(Clock::time_point now) const {
+  return is_open() && !is_stranger() && now - opened_ < kTimeForAPass;
+}
+
+void Channel::tick(Clock::time_point now) noexcept {
   if (!is_open() || carries_descriptors_) return;
   try {
-    if (const auto reason = why_cut_off(socket_.fd(), now - opened_)) lose(*reason);
+    if (dialer_ && !was_answered() && !is_connected(socket_.fd())) {
+      if (dialer_->itinerary().is_overdue(now)) go_on_or_lose(dialer_->itinerary().pass_over());
+    } else if (now >= next_network_check_) {
+      next_network_check_ = now + kNetworkCheckInterval;
+      if (const auto reason = why_cut_off(socket_.fd(), now - opened_)) lose(*reason);
+    }
   } catch (const std::exception&) {
     owner_.on_exception(current_error());
   }
@@ -185,7 +200,8 @@ void Channel::on_ready() noexcept {
                                                      : parse_message())) {
       }
     }
-    flush();
+    // A write would use up the error of a socket that fails to connect.
+    if (!std::exchange(has_new_socket_, false)) flush();
   } catch (const std::exception&) {
     owner_.on_exception(current_error());
   }
@@ -198,10 +214,14 @@ bool Channel::read_some() {
   msghdr header{
       .msg_iov = &data, .msg_iovlen = 1, .msg_control = &ancillary, .msg_controllen = sizeof ancillary};
   const ssize_t received = recvmsg(socket_.fd(), &header, MSG_CMSG_CLOEXEC);
-  if (received < 0 && errno == EAGAIN) return false;
-  if (received < 0 && errno == ENOTCONN) return lose("there is no route to it");  // See dial_tcp.
-  if (received < 0) return redial_or_lose(std::generic_category().message(errno));
-  if (received == 0) return redial_or_lose("the connection was closed");
+  if (received < 0) {
+    const int reason = errno;
+    if (reason == EAGAIN) return false;
+    if (reason == ENOTCONN) return redial_or_lose("there is no route to it");  // See dial_tcp.
+    return redial_or_lose(std::generic_category().message(reason),
+                          reason == ECONNREFUSED || reason == ECONNRESET);
+  }
+  if (received == 0) return redial_or_lose("the connection was closed", true);
   std::vector<Fd> descriptors = descriptors_in(header);
   if ((!descriptors.empty() || (header.msg_flags & MSG_CTRUNC) != 0) && stage_ >= Stage::proof) {
     // One message may still lack its end when the next one's arrive.
@@ -281,10 +301,20 @@ bool Channel::parse_message() {
   return true;
 }
 
-// It greeted, so it was alive, and it had yet to see anything but the handshake.
-bool Channel::redial_or_lose(const std::string& reason) {
-  if (!dial_ || stage_ != Stage::proof || ++redials_ > kMostRedials) return lose(reason);
-  socket_.replace(dial_(), WatchedSocket::Interest::read_write);
+bool Channel::redial_or_lose(const std::string& reason, bool was_refused) {
+  if (dialer_ && !was_answered() && !carries_descriptors_)
+    return go_on_or_lose(dialer_->itinerary().rule_out(reason, was_refused));
+  // It greeted, so it was alive, and it had yet to see anything but the handshake.
+  return dialer_ && stage_ == Stage::proof && ++redials_ <= kMostRedials ? redial() : lose(reason);
+}
+
+bool Channel::go_on_or_lose(bool has_another_address) {
+  return has_another_address ? redial() : lose(dialer_->itinerary().story());
+}
+
+bool Channel::redial() {
+  socket_.replace(dialer_->dial(), WatchedSocket::Interest::read_write);
+  has_new_socket_ = true;
   stage_ = Stage::greeting;
   inbox_.clear();
   outbox_.clear();

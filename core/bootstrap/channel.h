@@ -1,17 +1,15 @@
 #pragma once
 
 #include <deque>
-#include <functional>
 #include <list>
 #include <string>
 
+#include "bootstrap/dialer.h"
 #include "bootstrap/loop.h"
 #include "bootstrap/message.h"
 #include "bootstrap/secret.h"
 
 namespace weft::bootstrap {
-
-inline constexpr std::chrono::milliseconds kNetworkCheckInterval{250};
 
 // A control connection. Each end proves that it knows the secret; until then nothing else is sent or
 // believed. A dialer opens with a pass, so that the acceptor can tell a slow rank from a stranger.
@@ -32,11 +30,16 @@ class Channel {
 
   Channel(Fd socket, Role role, const Secret& secret, Owner& owner);
 
-  // A dialer that calls again if it was so slow to show its pass that it was dropped as a stranger.
-  Channel(std::function<Fd()> dial, const Secret& secret, Owner& owner);
+  // It passes over dead ends, and calls again if it was so slow to show its pass that it was dropped as a
+  // stranger.
+  Channel(Dialer dialer, const Secret& secret, Owner& owner);
 
   // Takes in some of those who wait at a listener. The oldest strangers make room for them.
-  static void accept_callers(int listener, std::list<Channel>& channels, const Secret& secret, Owner& owner);
+  static void accept_callers(int listener, const Addresses& own, std::list<Channel>& channels,
+                             const Secret& secret, Owner& owner);
+
+  // Ticks them all, and forgets those that are closed, and strangers that have had their time.
+  static void tend(std::list<Channel>& channels, Clock::time_point now) noexcept;
 
   // Never blocks. A broken connection shows when it is read, after what the peer had sent.
   void send(Message message);
@@ -48,11 +51,13 @@ class Channel {
   bool is_of_other_version() const { return stage_ == Stage::other_version; }  // But of this job.
   bool has_backlog() const { return !outbox_.empty(); }
 
-  // Closed, or a stranger that has had its time.
-  bool is_useless(Clock::time_point now) const;
+  bool was_answered() const { return stage_ > Stage::greeting; }
 
-  // Loses the connection if the other machine no longer answers.
-  void check_network(Clock::time_point now) noexcept;
+  // It has shown its pass, and came only a moment ago.
+  bool is_newcomer(Clock::time_point now) const;
+
+  // Moves on from a silent address, and loses the connection if the other machine no longer answers.
+  void tick(Clock::time_point now) noexcept;
 
   int rank = -1;  // At the other end, once the owner knows.
 
@@ -73,7 +78,9 @@ class Channel {
   bool parse_pass();
   bool parse_proof();
   bool parse_message();
-  bool redial_or_lose(const std::string& reason);
+  bool redial_or_lose(const std::string& reason, bool was_refused = false);
+  bool go_on_or_lose(bool has_another_address);
+  bool redial();
   bool lose(const std::string& reason);
   bool reject(const std::string& reason);
   bool reject_version();
@@ -86,11 +93,13 @@ class Channel {
   Secret nonce_ = random_secret();
   Secret peers_nonce_{};
   uint32_t peers_version_ = 0;
-  std::function<Fd()> dial_;
+  std::optional<Dialer> dialer_;
   int redials_ = 0;
+  bool has_new_socket_ = false;
 
   bool carries_descriptors_ = false;
   Clock::time_point opened_ = Clock::now();
+  Clock::time_point next_network_check_;
   std::string inbox_;
   std::deque<std::vector<Fd>> descriptors_;  // For each message that was sent with some, those that came.
   std::deque<Outgoing> outbox_;

@@ -18,19 +18,17 @@ void mark_placed(Birth& birth) {
 }  // namespace
 
 Family::Family(Mesh& mesh, const Failure& failure, int ranks, int rank)
-    : mesh_(mesh), failure_(failure), ranks_(ranks), rank_(rank), usher_(mesh, ranks) {
+    : mesh_(mesh), failure_(failure), ranks_(ranks), rank_(rank), usher_(mesh, ranks, rank, *this) {
   mesh_.set_kin(this);
 }
 
-JobId Family::host() const { return JobId::host_at(own_address(mesh_.first_meeting())); }
+JobId Family::host() const { return JobId::host_at(own_addresses(mesh_.first_meeting())); }
 
 std::shared_ptr<Birth> Family::divide(const Division& division, bool needs_sound_parent,
                                       Clock::duration patience) {
-  int usher = 0;
-  while (std::binary_search(division.excluded.begin(), division.excluded.end(), usher)) ++usher;
   auto birth = std::make_shared<Birth>();
   birth->ticket_ = ++last_ticket_;
-  birth->usher_ = usher;
+  birth->excluded_ = division.excluded;
   birth->needs_sound_parent_ = needs_sound_parent;
   birth->deadline_ = Clock::now() + patience + kUshersLastWord;
   births_.emplace(birth->ticket_, birth);
@@ -39,7 +37,7 @@ std::shared_ptr<Birth> Family::divide(const Division& division, bool needs_sound
     offer.host = 0;
     const Usher::Wish wish{birth->ticket_, division.color, division.key,
                            patience / std::chrono::milliseconds(1)};
-    mesh_.tell(usher, Usher::request(division.excluded, wish, offer));
+    usher_.ask(division.excluded, wish, offer);
   } catch (const std::exception&) {
     end(*birth);
     throw;
@@ -47,29 +45,37 @@ std::shared_ptr<Birth> Family::divide(const Division& division, bool needs_sound
   return birth;
 }
 
-void Family::place(Birth& birth, Message& answer) {
-  birth.id = JobId::decode(answer.take<ncclUniqueId>());
-  auto members = answer.take<std::vector<int32_t>>();
-  const std::set<int32_t> distinct(members.begin(), members.end());
-  if (!members.empty() && (distinct.size() != members.size() || !distinct.contains(rank_) ||
-                           *distinct.begin() < 0 || *distinct.rbegin() >= ranks_)) {
-    fail(ncclInternalError, "rank {} was placed among {}", rank_, list_ranks(members));
-  }
+void Family::on_placed(uint64_t ticket, const JobId& id, std::vector<int32_t> members) {
+  const auto found = births_.find(ticket);
+  if (found == births_.end() || found->second->placed || !found->second->excluded_) return;
+  Birth& birth = *found->second;
+  birth.id = id;
   birth.members = std::move(members);
-  if (!birth.members.empty()) birth.id.host_name = mesh_.roster()[birth.members.front()].placement.host_name;
-  if (!birth.members.empty() && birth.members.front() == rank_) {
-    mesh_.watch(birth.members);
-  } else {
-    dismiss(std::exchange(birth.offer_, std::nullopt));
+  try {
+    if (!birth.members.empty()) {
+      birth.host_ = birth.members.front();
+      birth.id.host_name = mesh_.roster()[birth.host_].placement.host_name;
+      birth.watched_ = Branch(birth.members, rank_).children();
+      mesh_.watch(birth.watched_);
+    }
+  } catch (const Error& error) {
+    return call_off(birth, error);
   }
+  if (birth.host_ != rank_) dismiss(std::exchange(birth.offer_, std::nullopt));
   mark_placed(birth);
+}
+
+void Family::on_refused(const Excluded& excluded, std::optional<uint64_t> ticket, const Error& error) {
+  for (const auto& [own, birth] : births_) {
+    if (!birth->placed && birth->excluded_ == excluded && ticket.value_or(own) == own)
+      call_off(*birth, error);
+  }
 }
 
 void Family::end(Birth& birth) noexcept {
   dismiss(birth.offer_);
   try {
-    if (birth.usher_ && !birth.placed)
-      mesh_.tell(*birth.usher_, Message(Kind::place_unwanted, birth.ticket_));
+    if (birth.excluded_ && !birth.placed) usher_.withdraw(*birth.excluded_, birth.ticket_);
   } catch (const std::exception&) {  // The request runs out by itself.
     report(current_error());
   }
@@ -86,7 +92,7 @@ JobId Family::invite(uint64_t parent) {
   id.parent = parent;
   own_invitation_ = id;
   try {
-    for (int peer = 0; peer < ranks_; ++peer) mesh_.tell(peer, Message(Kind::invitation, id.encode()));
+    spread_invitation(id, rank_);
   } catch (const std::exception&) {
     dismiss(id);
     throw;
@@ -94,11 +100,22 @@ JobId Family::invite(uint64_t parent) {
   return id;
 }
 
+// By way of all neighbours, so that it gets past any that have left.
+void Family::spread_invitation(const JobId& id, int source) {
+  if (!seen_invitations_.insert(id.hash()).second) return;
+  for (const int peer : mesh_.neighbours()) {
+    if (peer != source) mesh_.tell(peer, Message(Kind::invitation, id.encode()));
+  }
+  if (!taken_invitations_.contains(id.hash())) invitation_ = id;
+  take_invitation();
+}
+
 std::shared_ptr<Birth> Family::grow(const std::optional<JobId>& id, Clock::duration patience) {
   if (id && taken_invitations_.contains(id->hash()))
     fail(ncclInvalidArgument, "uniqueId {:#018x} has already served an ncclCommGrow", id->hash());
-  mesh_.watch({(rank_ + 1) % ranks_});  // So whichever rank has left, another misses it.
   auto birth = std::make_shared<Birth>();
+  birth->watched_ = {(rank_ + 1) % ranks_};  // So whichever rank has left, another misses it.
+  mesh_.watch(birth->watched_);
   birth->ticket_ = ++last_ticket_;
   birth->deadline_ = Clock::now() + patience;
   births_.emplace(birth->ticket_, birth);
@@ -109,11 +126,13 @@ std::shared_ptr<Birth> Family::grow(const std::optional<JobId>& id, Clock::durat
 
 void Family::take_invitation() {
   for (const auto& [ticket, birth] : births_) {
-    if (!invitation_ || birth->usher_ || birth->placed) continue;
+    if (!invitation_ || birth->excluded_ || birth->placed) continue;
     birth->id = *invitation_;
     invitation_.reset();
-    if (birth->id.host >= 0 && birth->id.host < ranks_)
-      birth->id.host_name = mesh_.roster()[birth->id.host].placement.host_name;
+    if (birth->id.host >= 0 && birth->id.host < ranks_) {
+      birth->host_ = birth->id.host;
+      birth->id.host_name = mesh_.roster()[birth->host_].placement.host_name;
+    }
     taken_invitations_.insert(birth->id.hash());
     if (birth->id.host == rank_) birth->offer_ = birth->id;
     mark_placed(*birth);
@@ -126,23 +145,12 @@ void Family::adopt(Birth& birth, Mesh& child) {
 }
 
 void Family::on_message(int peer, Message& message) {
-  const Kind kind = message.kind();
-  if (kind == Kind::place_wanted) return usher_.on_request(peer, message);
-  if (kind == Kind::place_unwanted) return usher_.on_withdrawal(peer, message);
-  if (kind == Kind::invitation) {
-    const JobId id = JobId::decode(message.take<ncclUniqueId>());
-    if (!taken_invitations_.contains(id.hash())) invitation_ = id;
-    return take_invitation();
-  }
-  const auto found = births_.find(message.take<uint64_t>());
-  if (found == births_.end() || found->second->placed || found->second->usher_ != peer) return;
-  try {
-    if (kind == Kind::place) return place(*found->second, message);
-    mesh_.take_lost(message);
-    throw take_error(message);
-  } catch (const Error& error) {
-    call_off(*found->second, error);
-  }
+  if (message.kind() == Kind::invitation)
+    return spread_invitation(JobId::decode(message.take<ncclUniqueId>()), peer);
+  if (message.kind() != Kind::member_gone) return usher_.on_message(peer, message);
+  Root* root = Root::find(message.take<Secret>());
+  const auto rank = message.take<int32_t>();
+  if (root != nullptr) root->give_up_on(rank, take_error(message));
 }
 
 void Family::on_gone(int peer, const Error& error) {
@@ -150,26 +158,41 @@ void Family::on_gone(int peer, const Error& error) {
   if (Root* root = root_of(own_invitation_)) root->give_up_on(peer, error);
   for (const auto& [ticket, birth] : births_) {
     if (birth->placed) {
-      Root* root = root_of(birth->offer_);
-      const auto member = std::find(birth->members.begin(), birth->members.end(), peer);
-      if (root != nullptr && member != birth->members.end())
-        root->give_up_on(static_cast<int>(member - birth->members.begin()),
-                         {error.code(), fmt::format("the parent's {}", error.what())});
-    } else if (birth->usher_ == peer) {
-      call_off(*birth, error);
-    } else if (!birth->usher_) {
+      report_to_host(*birth, peer, error);
+    } else if (!birth->excluded_) {
       mesh_.fail_all(error);  // It may be the rank whose invitation they all wait for.
     }
   }
+}
+
+void Family::report_to_host(const Birth& birth, int peer, const Error& error) {
+  if (birth.host_ < 0 || std::count(birth.watched_.begin(), birth.watched_.end(), peer) == 0) return;
+  const auto& members = birth.members;
+  const auto rank =
+      birth.excluded_
+          ? static_cast<int32_t>(std::find(members.begin(), members.end(), peer) - members.begin())
+          : peer;
+  const Error news =
+      birth.excluded_ ? Error(error.code(), fmt::format("the parent's {}", error.what())) : error;
+  if (birth.host_ == rank_) {
+    if (Root* root = root_of(birth.offer_)) root->give_up_on(rank, news);
+    return;
+  }
+  // With the roster all have come, and the peer may well be done with the parent.
+  if (const auto child = birth.child_ ? birth.child_->lock() : nullptr; child && !child->roster().empty())
+    return;
+  Message report(Kind::member_gone, birth.id.secret, rank);
+  put_error(report, news);
+  if (peer != birth.host_) mesh_.tell(birth.host_, std::move(report));
 }
 
 void Family::check_wait(Birth& birth, Clock::time_point now) {
   if (birth.needs_sound_parent_ && failure_.raised()) return call_off(birth, failure_.error());
   if (now < birth.deadline_) return;
   call_off(birth, {ncclTimeout,
-                   birth.usher_
+                   birth.excluded_
                        ? fmt::format("a split or shrink waited for WEFT_INIT_TIMEOUT, and {} did not answer",
-                                     mesh_.describe(*birth.usher_))
+                                     usher_.describe_way(*birth.excluded_))
                        : "ncclCommGrow waited for WEFT_INIT_TIMEOUT, and no rank called "
                          "ncclCommGetUniqueId"});
 }
@@ -191,7 +214,7 @@ void Family::tick(Clock::time_point now) noexcept {
 void Family::end_settled_growth() {
   for (auto next = births_.begin(); next != births_.end();) {
     Birth& birth = *(next++)->second;
-    if (birth.usher_ || !birth.child_) continue;
+    if (birth.excluded_ || !birth.child_) continue;
     if (const auto child = birth.child_->lock(); !child || !child->is_joining()) end(birth);
   }
 }

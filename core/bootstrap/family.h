@@ -25,17 +25,19 @@ class Birth {
   friend class Family;
 
   uint64_t ticket_ = 0;
-  std::optional<int> usher_;  // Only a division has one.
+  std::optional<Excluded> excluded_;  // Only a division has that.
   bool needs_sound_parent_ = true;
   Clock::time_point deadline_;
   std::optional<JobId> offer_;  // A rendezvous that this rank hosts.
   std::optional<std::weak_ptr<Mesh>> child_;
+  std::vector<int> watched_;  // For the host. These and the host go by their numbers in the parent.
+  int host_ = -1;
 };
 
 // Tells a rank where to meet the other ranks of a child, over the parent's control connections, which outlast
-// its failure. The meeting is an ordinary rendezvous with a secret of its own. Its host watches the members,
-// since a root cannot tell that a rank has died before coming.
-class Family final : public LoopClient, Mesh::Kin {
+// its failure. The meeting is an ordinary rendezvous with a secret of its own. The members watch each other
+// for its host, since a root cannot tell that a rank has died before coming.
+class Family final : public LoopClient, Mesh::Kin, Usher::Client {
  public:
   Family(Mesh& mesh, const Failure& failure, int ranks, int rank);
   ~Family() override { mesh_.set_kin(nullptr); }
@@ -61,9 +63,12 @@ class Family final : public LoopClient, Mesh::Kin {
  private:
   void on_message(int peer, Message& message) override;
   void on_gone(int peer, const Error& error) override;
+  void on_placed(uint64_t ticket, const JobId& id, std::vector<int32_t> members) override;
+  void on_refused(const Excluded& excluded, std::optional<uint64_t> ticket, const Error& error) override;
 
   JobId host() const;
-  void place(Birth& birth, Message& answer);
+  void spread_invitation(const JobId& id, int source);
+  void report_to_host(const Birth& birth, int peer, const Error& error);
   void take_invitation();
   void check_wait(Birth& birth, Clock::time_point now);
   void end_settled_growth();
@@ -79,6 +84,7 @@ class Family final : public LoopClient, Mesh::Kin {
   std::map<uint64_t, std::shared_ptr<Birth>> births_;  // By ticket.
   std::optional<JobId> invitation_;                    // The latest, until it is taken.
   std::optional<JobId> own_invitation_;
+  std::set<uint64_t> seen_invitations_;
   std::set<uint64_t> taken_invitations_;
 };
 

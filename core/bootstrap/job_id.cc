@@ -35,15 +35,17 @@ std::optional<JobId> from_settings() {
 
 JobId JobId::make() {
   if (const auto given = from_settings()) return *given;
-  const SocketAddress address = own_address(std::nullopt);
+  const Addresses addresses = own_addresses(std::nullopt);
   const ControlLock lock;
-  return host_at(address);
+  return host_at(addresses);
 }
 
-JobId JobId::host_at(const SocketAddress& address) {
-  Fd listener = listen_tcp(address);
-  const JobId id{SocketAddress::local_end_of(listener.get()), random_secret()};
-  LoopClient::release(std::make_unique<Root>(std::move(listener), id.secret));
+JobId JobId::host_at(const Addresses& addresses) {
+  Fd listener = listen_tcp(addresses);
+  const JobId id{.root = addresses.front().with_port(SocketAddress::local_end_of(listener.get()).port()),
+                 .secret = random_secret(),
+                 .others = OtherAddresses::among(addresses)};
+  LoopClient::release(std::make_unique<Root>(std::move(listener), id.secret, addresses));
   return id;
 }
 
@@ -53,7 +55,7 @@ ncclUniqueId JobId::encode() const {
   // Laid out as a message, but with no allocation: a failure now would leave the root without an owner.
   void* next = id.internal;
   const auto put = [&](const auto&... field) { ((next = mempcpy(next, &field, sizeof field)), ...); };
-  put(kMagic, root, secret, rank0_starts_root, host, old_ranks, parent);
+  put(kMagic, root, secret, rank0_starts_root, host, old_ranks, parent, others);
   return id;
 }
 
@@ -65,7 +67,8 @@ JobId JobId::decode(const ncclUniqueId& id, std::string_view name) {
          magic);
   }
   return {fields.take<SocketAddress>(), fields.take<Secret>(),  fields.take<bool>(),
-          fields.take<int32_t>(),       fields.take<int32_t>(), fields.take<uint64_t>()};
+          fields.take<int32_t>(),       fields.take<int32_t>(), fields.take<uint64_t>(),
+          fields.take<OtherAddresses>()};
 }
 
 }  // namespace weft::bootstrap

@@ -36,8 +36,10 @@ void Mesh::apply(const JobId& id, Application application, Card card) {
   };
   if (application.ranks > 1) {
     try {
-      Fd tcp = listen_tcp(own_address(id.root));
-      card.address = SocketAddress::local_end_of(tcp.get());
+      own_ = own_addresses(id.root);
+      Fd tcp = listen_tcp(own_);
+      card.address = own_.front().with_port(SocketAddress::local_end_of(tcp.get()).port());
+      card.other_addresses = OtherAddresses::among(own_);
       card.local_name = first_word(random_secret());
       add_listener(std::move(tcp));
       add_listener(listen_local(card.local_name));
@@ -46,13 +48,19 @@ void Mesh::apply(const JobId& id, Application application, Card card) {
     }
   }
   application.card = card.encode();
-  rendezvous_.emplace(id, std::move(application), deadline_);
+  rendezvous_.emplace(id, std::move(application), own_, deadline_);
   applied_ = true;
 }
 
 std::string Mesh::describe(int rank) const {
   if (roster_.empty()) return fmt::format("rank {}", rank);
   return fmt::format("rank {} on {}", rank, roster_[rank].placement.host_name);
+}
+
+std::string Mesh::describe_way(const std::vector<int>& ranks) const {
+  std::string text;
+  for (const int rank : ranks) text += (text.empty() ? "" : " or ") + describe(rank);
+  return text;
 }
 
 Mesh::Presence Mesh::presence(int neighbour) {
@@ -62,11 +70,7 @@ Mesh::Presence Mesh::presence(int neighbour) {
 }
 
 void Mesh::tick(Clock::time_point now) noexcept {
-  if (now >= next_network_check_) {
-    next_network_check_ = now + kNetworkCheckInterval;
-    for (Channel& channel : channels_) channel.check_network(now);
-  }
-  channels_.remove_if([&](const Channel& channel) { return channel.is_useless(now); });
+  Channel::tend(channels_, now);
   if (left_ || failure_.raised()) return;
   try {
     if (!applied_ && now > deadline_)
@@ -121,12 +125,11 @@ void Mesh::complete_init() {
 }
 
 Channel& Mesh::dial(int peer) {
-  const auto connect = [this, peer] {
-    const Card& card = roster_[peer];
-    Fd socket = card.placement.host == roster_[rank_].placement.host ? dial_local(card.local_name) : Fd();
-    return socket ? std::move(socket) : dial_tcp(card.address);
-  };
-  Channel& channel = channels_.emplace_back(connect, secret_, static_cast<Owner&>(*this));
+  const Card& card = roster_[peer];
+  const bool is_here = card.placement.host == roster_[rank_].placement.host;
+  Channel& channel = channels_.emplace_back(Dialer(card.other_addresses.after(card.address), own_,
+                                                   is_here ? std::optional(card.local_name) : std::nullopt),
+                                            secret_, static_cast<Owner&>(*this));
   channel.rank = peer;
   channel.send(Message(Kind::hello, rank_));
   peers_[peer].channel = &channel;
@@ -144,8 +147,10 @@ Channel& Mesh::reach(int peer) {
 
 void Mesh::accept() noexcept {
   try {
-    for (const WatchedSocket& listener : listeners_)
-      Channel::accept_callers(listener.fd(), channels_, secret_, *this);
+    for (const WatchedSocket& listener : listeners_) {
+      const bool is_tcp = &listener == &listeners_.front();
+      Channel::accept_callers(listener.fd(), is_tcp ? own_ : Addresses(), channels_, secret_, *this);
+    }
   } catch (const std::exception&) {
     fail_all(current_error());
     for (WatchedSocket& listener : listeners_) listener.close();
@@ -161,16 +166,17 @@ void Mesh::send(int peer, Message message) {
 }
 
 void Mesh::tell(int peer, Message message) {
-  if (left_) return;
-  peer == rank_ ? kin_->on_message(peer, message) : reach(peer).send(std::move(message));
+  if (!left_) reach(peer).send(std::move(message));
 }
 
-void Mesh::answer(int peer, Message message) {
-  if (peer == rank_) return tell(peer, std::move(message));
-  for (Channel& channel : channels_) {
-    if (channel.rank == peer && channel.is_open() && channel.is_proven())
-      return channel.send(std::move(message));
+bool Mesh::answer(int peer, Message message) {
+  if (left_) return false;
+  Channel*& chosen = peers_[peer].for_answers;
+  for (auto next = channels_.begin(); chosen == nullptr && next != channels_.end(); ++next) {
+    if (next->rank == peer && next->is_open() && next->is_proven()) chosen = &*next;
   }
+  if (chosen != nullptr) chosen->send(std::move(message));
+  return chosen != nullptr;
 }
 
 void Mesh::watch(const std::vector<int>& peers) {
@@ -251,16 +257,18 @@ void Mesh::on_lost(Channel& channel, const std::string& reason) {
   if (channel.rank < 0) return;
   Peer& peer = peers_[channel.rank];
   if (peer.channel == &channel) peer.channel = nullptr;
+  if (peer.for_answers == &channel) peer.for_answers = nullptr;
   // A goodbye may still be on its way over a second connection.
   const auto is_second = [&](const Channel& other) { return other.rank == channel.rank && other.is_open(); };
   if (std::any_of(channels_.begin(), channels_.end(), is_second)) return;
   lost_.insert(channel.rank);
   const std::string who = describe(channel.rank);
-  const Error error(ncclRemoteError, peer.said_goodbye ? fmt::format("{} has left the communicator", who)
-                                     : peer.heard
-                                         ? fmt::format("{} has died or is cut off: {}", who, reason)
-                                         : fmt::format("{} has left or died, or cannot be reached at {}: {}",
-                                                       who, roster_[channel.rank].address.text(), reason));
+  const Error error(ncclRemoteError,
+                    peer.said_goodbye ? fmt::format("{} has left the communicator", who)
+                    : peer.heard      ? fmt::format("{} has died or is cut off: {}", who, reason)
+                                 : fmt::format("{} has left or died, or cannot be reached at {}: {}. {}", who,
+                                               roster_[channel.rank].address.text(), reason,
+                                               detail::kRemedyForUnreachable));
   if (!peer.said_goodbye && (peer.heard || !peer.only_watched)) {
     if (peer.heard) complete_init();
     fail_all(error);

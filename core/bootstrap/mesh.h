@@ -42,9 +42,10 @@ class Mesh final : public LoopClient, Channel::Owner {
   // Fills in the card's addresses and starts to join, unless it is too late for that.
   void apply(const JobId& id, Application application, Card card);
 
-  // These two need no lock once the roster has come.
+  // These three need no lock once the roster has come.
   const Roster& roster() const { return roster_; }
   std::string describe(int rank) const;
+  std::string describe_way(const std::vector<int>& ranks) const;  // Any of which may hold up a message.
 
   // Once the roster has come, this is the same on all ranks and unlike any other communicator's.
   uint64_t fingerprint() const { return first_word(derive(secret_, "fingerprint")); }
@@ -74,10 +75,11 @@ class Mesh final : public LoopClient, Channel::Owner {
   void set_kin(Kin* kin) { kin_ = kin; }
   const SocketAddress& first_meeting() const { return first_meeting_; }
 
-  // These three reach the kin of any rank, this one included, whatever has failed. What is told to one peer
-  // arrives in order. An answer may overtake that, and arrives even if this rank leaves at once.
+  // These three reach the kin of any other rank, whatever has failed. What is told to one peer
+  // arrives in order. An answer may overtake that, and arrives even if this rank leaves at once, as do all
+  // answers to that peer, in order. It needs a connection that is in use, and returns whether there was one.
   void tell(int peer, Message message);
-  void answer(int peer, Message message);
+  bool answer(int peer, Message message);
   void watch(const std::vector<int>& peers);  // For on_gone, even if they went long ago.
 
   // For a parent, which may outlive this. Stopping does nothing once init is over.
@@ -96,6 +98,7 @@ class Mesh final : public LoopClient, Channel::Owner {
  private:
   struct Peer {
     Channel* channel = nullptr;  // The one that we send on; two ranks may dial each other at once.
+    Channel* for_answers = nullptr;
     bool heard = false;
     bool said_goodbye = false;
     bool only_watched = false;  // No call needs it, so it is no failure if it has left unheard.
@@ -121,7 +124,7 @@ class Mesh final : public LoopClient, Channel::Owner {
   SocketAddress first_meeting_;
   Clock::time_point deadline_;
   Clock::time_point rendezvous_end_;
-  Clock::time_point next_network_check_;
+  Addresses own_;
   Roster roster_;
   Secret secret_{};
   std::vector<int> neighbours_;

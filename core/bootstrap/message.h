@@ -19,6 +19,9 @@ enum class Kind : uint8_t {
   join,
   roster,
   ready,  // A rank's report that it has started its plugins, and the root's that all have.
+  referral,
+  moved,  // Whether the rank now waits with its sponsor.
+  follower_lost,
   // Between ranks.
   hello,
   failure,  // Also the root's refusal.
@@ -49,9 +52,11 @@ enum class Kind : uint8_t {
   answer,
   // Between ranks that make a child. These come last, and are heard after a failure too.
   place_wanted,
+  division_begun,
   place_unwanted,
   place,
   place_refused,
+  member_gone,
   invitation,
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "bootstrap/roster.h"
+#include "bootstrap/tree.h"
 
 namespace weft::bootstrap {
 namespace {
@@ -13,6 +14,9 @@ namespace {
 constexpr std::chrono::seconds kStragglerGrace{1};
 
 constexpr std::chrono::milliseconds kPauseWhenFull{10};
+
+// More ranks than this wait in the backlog, where they cost no descriptor.
+constexpr int kMostNewcomers = 32;
 
 }  // namespace
 
@@ -25,6 +29,7 @@ Message Application::encode() const {
   Message message(Kind::join, rank, ranks, patience_milliseconds, terms, card, starts_plugins,
                   problem.has_value());
   if (problem) put_error(message, *problem);
+  message.put(sponsor_port);
   return message;
 }
 
@@ -32,14 +37,17 @@ Application Application::decode(Message& message) {
   Application application{message.take<int32_t>(),     message.take<int32_t>(),     message.take<int64_t>(),
                           message.take<std::string>(), message.take<std::string>(), message.take<bool>()};
   if (message.take<bool>()) application.problem = take_error(message);
+  application.sponsor_port = message.take<uint16_t>();
   if (application.rank < 0 || application.rank >= application.ranks || application.ranks > kMostRanks) {
     fail(ncclInternalError, "rank {} of {} asked to join", application.rank, application.ranks);
   }
   return application;
 }
 
-Root::Root(Fd listener, const Secret& secret)
-    : secret_(secret), listener_(std::move(listener), WatchedSocket::Interest::read, [this] { accept(); }) {
+Root::Root(Fd listener, const Secret& secret, Addresses own)
+    : secret_(secret),
+      own_(std::move(own)),
+      listener_(std::move(listener), WatchedSocket::Interest::read, [this] { accept(); }) {
   spare_ = Fd(eventfd(0, EFD_CLOEXEC));
   if (!spare_) fail_system("start a rendezvous");
 }
@@ -72,7 +80,7 @@ void Root::dismiss(const Error& error) {
 void Root::accept() noexcept {
   try {
     try {
-      Channel::accept_callers(listener_.fd(), channels_, secret_, *this);
+      Channel::accept_callers(listener_.fd(), own_, channels_, secret_, *this);
     } catch (const Error& error) {
       fail(error.code(), "the process that hosts the rendezvous {}", error.what());
     }
@@ -91,18 +99,56 @@ void Root::make_room(Clock::time_point now) {
   if (now >= *next_accept_) listener_.watch(WatchedSocket::Interest::read);
 }
 
+void Root::pace_arrivals(Clock::time_point now) {
+  const auto is_newcomer = [&](const Channel& channel) { return channel.is_newcomer(now); };
+  // After a refusal nobody moves on.
+  const bool is_busy =
+      !refusal_ && std::count_if(channels_.begin(), channels_.end(), is_newcomer) >= kMostNewcomers;
+  listener_.watch(is_busy ? WatchedSocket::Interest::none : WatchedSocket::Interest::read);
+}
+
 void Root::on_message(Channel& channel, Message& message) {
   if (concluded_) return;
-  if (message.kind() == Kind::ready && introduced_) return hear_report(channel.rank, message);
-  if (message.kind() != Kind::join || channel.rank >= 0 || introduced_) return;
+  const Kind kind = message.kind();
+  if (channel.rank >= 0) {
+    if (kind == Kind::moved) hear_move(channel, message);
+    if (kind == Kind::ready && introduced_) hear_report(message);
+    if (kind != Kind::follower_lost) return;
+    const auto rank = message.take<int32_t>();
+    return lose(rank, message.take<std::string>());
+  }
+  if (kind != Kind::join || introduced_) return;
   Application application = Application::decode(message);
   channel.rank = application.rank;
   ++arrivals_;
   expected_ = std::max(expected_, application.ranks);
   deadline_ = std::min(deadline_, deadline_after(application.patience_milliseconds));
+  const uint16_t sponsor_port = application.sponsor_port;
   admit(std::move(application));
   never_coming_.erase(channel.rank);
-  if (arrivals_ >= expected_) refusal_ ? conclude() : introduce();
+  if (!refusal_ && sponsor_port != 0) give_place(channel, sponsor_port);
+  proceed();
+}
+
+void Root::proceed() {
+  if (arrivals_ < expected_) return;
+  if (refusal_) return conclude();
+  if (moving_.empty()) introduce();
+}
+
+void Root::give_place(Channel& channel, uint16_t sponsor_port) {
+  const Place sponsor = places_[place_above(static_cast<int>(places_.size()))];
+  places_.push_back({channel.rank, sponsor_port, sponsor.depth + 1});
+  if (sponsor.depth == 0) return;
+  moving_.emplace(channel.rank, sponsor.rank);
+  channel.send(Message(Kind::referral, sponsor.rank, sponsor.port, sponsor.depth, cards_.at(sponsor.rank)));
+}
+
+// One that cannot reach its sponsor stays. If either has died, the root hears of that by itself.
+void Root::hear_move(Channel& channel, Message& move) {
+  if (moving_.erase(channel.rank) == 0) return;
+  if (move.take<bool>()) channel.close();
+  proceed();
 }
 
 void Root::admit(Application application) {
@@ -123,9 +169,11 @@ void Root::admit(Application application) {
   }
 }
 
-void Root::hear_report(int rank, Message& report) {
+void Root::hear_report(Message& report) {
+  const auto has_problem = report.take<bool>();
+  const auto rank = report.take<int32_t>();
   starting_plugins_.erase(rank);
-  if (report.take<bool>()) refuse(rank, take_error(report));
+  if (has_problem) refuse(rank, take_error(report));
   if (refusal_ || starting_plugins_.empty()) conclude();
 }
 
@@ -134,9 +182,13 @@ void Root::on_lost(Channel& channel, const std::string& reason) {
     if (!refusal_) refusal_.emplace(ncclInvalidUsage, "a rank has another release of Weft: " + reason);
     if (++arrivals_ == expected_) conclude();
   }
-  const auto card = cards_.find(channel.rank);
+  lose(channel.rank, reason);
+}
+
+void Root::lose(int rank, const std::string& reason) {
+  const auto card = cards_.find(rank);
   if (card == cards_.end()) return;  // It has not applied, or has been refused.
-  refuse({ncclRemoteError, fmt::format("rank {} on {} left before init was complete: {}", channel.rank,
+  refuse({ncclRemoteError, fmt::format("rank {} on {} left before init was complete: {}", rank,
                                        Card::decode(card->second).placement.host_name, reason)});
 }
 
@@ -162,6 +214,11 @@ Error Root::name_the_missing() const {
   std::vector<int> missing;
   for (int rank = 0; rank < expected_; ++rank) {
     if (!cards_.contains(rank)) missing.push_back(rank);
+  }
+  if (missing.empty()) {
+    return {ncclTimeout, fmt::format("init waited for WEFT_INIT_TIMEOUT, and rank {} was still calling rank "
+                                     "{}: one of them is stopped, or cannot be reached",
+                                     moving_.begin()->first, moving_.begin()->second)};
   }
   return {ncclTimeout, fmt::format("init waited for WEFT_INIT_TIMEOUT, and {} of {} ranks did not join: {}",
                                    missing.size(), expected_, list_ranks(missing))};
@@ -190,24 +247,19 @@ void Root::tell_all(const Message& message) {
 }
 
 void Root::tick(Clock::time_point now) noexcept {
+  Channel::tend(channels_, now);
   try {
-    if (now >= next_network_check_) {
-      next_network_check_ = now + kNetworkCheckInterval;
-      for (Channel& channel : channels_) channel.check_network(now);
-    }
-    const bool rest_is_in =
-        !never_coming_.empty() && arrivals_ > 0 && arrivals_ + std::ssize(never_coming_) >= expected_;
+    const bool rest_is_in = refusal_ && expected_ > 0 && arrivals_ + std::ssize(never_coming_) >= expected_;
     if (!concluded_ && (now >= deadline_ || rest_is_in)) {
       if (!refusal_) refusal_ = name_the_missing();
       conclude();
     }
-    if (next_accept_ && !concluded_) make_room(now);
+    if (!concluded_) next_accept_ ? make_room(now) : pace_arrivals(now);
   } catch (const std::exception&) {  // The ranks find their connections closed.
     report(current_error());
   }
-  channels_.remove_if([&](const Channel& channel) {
-    return channel.is_useless(now) || (concluded_ && (channel.rank < 0 || !channel.has_backlog()));
-  });
+  if (concluded_)
+    channels_.remove_if([](const Channel& channel) { return channel.rank < 0 || !channel.has_backlog(); });
 }
 
 }  // namespace weft::bootstrap

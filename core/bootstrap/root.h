@@ -23,15 +23,18 @@ struct Application {
   std::string card;              // For the roster.
   bool starts_plugins = false;   // Once it has the roster. All ranks wait to hear how that went.
   std::optional<Error> problem;  // A rank that cannot take part still comes, so that the others hear why.
+  uint16_t sponsor_port = 0;     // Where it takes followers, at the addresses on its card.
 
   Message encode() const;
   static Application decode(Message& message);
 };
 
-// Introduces the ranks to each other, or tells them all why it cannot, and ends.
+// Introduces the ranks to each other, or tells them all why it cannot, and ends. It keeps connections to the
+// first few that come. Each later one is referred to an earlier one, its sponsor, so the ranks wait in a
+// tree: the roster spreads down it, and every rank's death is noticed by those next to it.
 class Root final : public LoopClient, Channel::Owner {
  public:
-  Root(Fd listener, const Secret& secret);
+  Root(Fd listener, const Secret& secret, Addresses own);
 
   // The root of that secret, if it is in this process and has yet to give its last word.
   static Root* find(const Secret& secret);
@@ -55,16 +58,30 @@ class Root final : public LoopClient, Channel::Owner {
   void accept() noexcept;
   void make_room(Clock::time_point now);
   void admit(Application application);
-  void hear_report(int rank, Message& report);
+  void pace_arrivals(Clock::time_point now);
+  void give_place(Channel& channel, uint16_t sponsor_port);
+  void hear_move(Channel& channel, Message& move);
+  void hear_report(Message& report);
+  void lose(int rank, const std::string& reason);
+  void proceed();
   void refuse(int rank, const Error& problem);
   void introduce();
   void conclude();
   void tell_all(const Message& message);
   Error name_the_missing() const;
 
+  struct Place {
+    int32_t rank;
+    uint16_t port;
+    int32_t depth;
+  };
+
   Secret secret_;
+  Addresses own_;
   std::optional<Application> first_;
   std::map<int, std::string> cards_;
+  std::vector<Place> places_{Place{}};  // Of the tree. The first is the root's.
+  std::map<int, int> moving_;           // The sponsors of the ranks that have yet to reach them.
   int arrivals_ = 0;
   int expected_ = 0;
   std::optional<Error> refusal_;
@@ -75,7 +92,6 @@ class Root final : public LoopClient, Channel::Owner {
   Clock::time_point deadline_ = Clock::time_point::max();
   Fd spare_;                                      // Lets it say so when the process has no descriptor left.
   std::optional<Clock::time_point> next_accept_;  // Set once that has happened.
-  Clock::time_point next_network_check_;
   std::list<Channel> channels_;
   WatchedSocket listener_;
 };

@@ -9,8 +9,8 @@ namespace weft::bootstrap {
 std::string Card::encode() const {
   return Message(Kind::roster, placement.host_name, placement.host, placement.cpus,
                  placement.quota_millicores, placement.quota_group, placement.numa_node, placement.socket,
-                 placement.network_namespace, shares_memory, largest_net_payload, address, local_name, gpu,
-                 process, pid, checking, communicator)
+                 placement.network_namespace, shares_memory, largest_net_payload, address, other_addresses,
+                 local_name, gpu, process, pid, checking, communicator)
       .body();
 }
 
@@ -22,6 +22,7 @@ Card Card::decode(const std::string& bytes) {
           fields.take<bool>(),
           fields.take<uint64_t>(),
           fields.take<SocketAddress>(),
+          fields.take<OtherAddresses>(),
           fields.take<uint64_t>(),
           fields.take<GpuCard>(),
           fields.take<uint64_t>(),

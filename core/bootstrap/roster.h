@@ -26,6 +26,7 @@ struct Card {
   bool shares_memory = false;
   uint64_t largest_net_payload = UINT64_MAX;
   SocketAddress address;
+  OtherAddresses other_addresses;
   uint64_t local_name = 0;  // Of its Unix socket.
   GpuCard gpu;
   uint64_t process = 0;  // The same in all its communicators, and unique across machines.

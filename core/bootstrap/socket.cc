@@ -25,10 +25,10 @@ constinit std::atomic<int> network_timeout_seconds = 30;
 // The kernel answers keep-alives for a process that is slow or stopped, so only a lost machine runs them out.
 // TCP_USER_TIMEOUT would also end the connection to a stopped one whose socket has filled up, so why_cut_off
 // judges instead. Accepted sockets inherit the options.
-Fd tcp_socket(const SocketAddress& address) {
+Fd tcp_socket(int family) {
   constexpr int kProbes = 6;
   const int probe_seconds = std::max(network_timeout_seconds / kProbes, 1);
-  Fd tcp(socket(address.family(), SOCK_STREAM | kFlags, 0));
+  Fd tcp(socket(family, SOCK_STREAM | kFlags, 0));
   if (!tcp) fail_system("open a socket");
   set_option(tcp, SOL_SOCKET, SO_REUSEADDR, 1);
   set_option(tcp, IPPROTO_TCP, TCP_NODELAY, 1);
@@ -55,8 +55,10 @@ Fd local_socket(std::string_view name, decltype(connect)* attach) {
 
 void read_network_timeout() { network_timeout_seconds = static_cast<int>(params::kNetworkTimeout.get()); }
 
+std::chrono::seconds network_timeout() { return std::chrono::seconds(network_timeout_seconds); }
+
 std::optional<std::string> why_cut_off(int socket, std::chrono::nanoseconds age) {
-  const std::chrono::seconds limit(network_timeout_seconds);
+  const std::chrono::seconds limit = network_timeout();
   tcp_info info{};
   socklen_t size = sizeof info;
   if (age < limit || getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return std::nullopt;
@@ -66,20 +68,21 @@ std::optional<std::string> why_cut_off(int socket, std::chrono::nanoseconds age)
   return fmt::format("its machine has not answered for {} s (WEFT_NETWORK_TIMEOUT)", limit.count());
 }
 
-SocketAddress own_address(const std::optional<SocketAddress>& near) {
+Addresses own_addresses(const std::optional<SocketAddress>& near) {
   try {
     return detail::select_interfaces(params::kSocketIfname.text().value_or(""),
                                      params::kSocketFamily.text().value_or(""), near)
         .front()
-        .address;
+        .addresses();
   } catch (const std::invalid_argument& error) {
     throw Error(ncclInvalidUsage, error.what());
   }
 }
 
-Fd listen_tcp(const SocketAddress& address) {
-  Fd listener = tcp_socket(address);
-  if (bind(listener.get(), address.get(), address.size()) == 0 && listen(listener.get(), SOMAXCONN) == 0) {
+Fd listen_tcp(const Addresses& addresses) {
+  const SocketAddress& address = addresses.front();
+  Fd listener = tcp_socket(detail::family_for_all(addresses));
+  if (detail::bind_to_all(listener.get(), addresses) && listen(listener.get(), SOMAXCONN) == 0) {
     return listener;
   }
   const int reason = errno;
@@ -88,12 +91,18 @@ Fd listen_tcp(const SocketAddress& address) {
 }
 
 Fd dial_tcp(const SocketAddress& address, bool is_users) {
-  Fd tcp = tcp_socket(address);
+  Fd tcp = tcp_socket(address.family());
   if (connect(tcp.get(), address.get(), address.size()) == 0) return tcp;
   const int reason = errno;
   if (reason == EINPROGRESS || reason == ECONNREFUSED) return tcp;
-  if (!is_users && (reason == ENETUNREACH || reason == EHOSTUNREACH)) return tcp;
+  if (!is_users && detail::means_no_route(reason)) return tcp;
   fail_system("connect to " + address.text(), reason);
+}
+
+bool is_connected(int socket) {
+  sockaddr_storage peer{};
+  socklen_t size = sizeof peer;
+  return getpeername(socket, reinterpret_cast<sockaddr*>(&peer), &size) == 0;
 }
 
 Fd listen_local(uint64_t number) { return listen_local(local_name(number)); }

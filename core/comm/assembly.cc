@@ -4,6 +4,11 @@
 
 namespace weft::comm {
 
+Assembly::Assembly(bootstrap::Mesh& mesh, const host::Ledger& ledger)
+    : mesh_(mesh),
+      ledger_(ledger),
+      branch_(bootstrap::ranks_without(ledger.options().ranks), ledger.options().rank) {}
+
 const char* Assembly::name(Purpose purpose) {
   return purpose == Purpose::register_window ? "CommWindowRegister"
          : purpose == Purpose::suspend       ? "CommSuspend"
@@ -19,26 +24,38 @@ void Assembly::attend(Purpose purpose, uint64_t number) {
     opened_ = Clock::now();
     warned_ = false;
   }
-  rank == 0 ? admit(self) : mesh_.send(0, bootstrap::Message(bootstrap::Kind::attending, self));
+  admit(self);
 }
 
 void Assembly::on_message(int peer, bootstrap::Message& message) {
-  const bool is_for_rank_0 = message.kind() == bootstrap::Kind::attending;
-  if ((is_for_rank_0 ? ledger_.options().rank : peer) != 0)
+  const bool goes_up = message.kind() == bootstrap::Kind::attending;
+  if (!(goes_up ? branch_.is_child(peer) : branch_.is_parent(peer)))
     fail(ncclInternalError, "{} mistakes the rank that presides", mesh_.describe(peer));
+  if (!goes_up) tell_children(message);
   if (message.kind() == bootstrap::Kind::assembled) return conclude(message.take<std::vector<uint64_t>>());
-  auto attendee = message.take<Attendee>();
-  if (is_for_rank_0) {
-    attendee.rank = peer;
-    admit(attendee);
-  } else if (!attending_) {
+  const auto attendee = message.take<Attendee>();
+  if (goes_up) {
+    if (attendee.rank <= ledger_.options().rank || attendee.rank >= ledger_.options().ranks)
+      fail(ncclInternalError, "{} speaks for a rank {}", mesh_.describe(peer), attendee.rank);
+    return admit(attendee);
+  }
+  under_way_ = attendee.purpose;
+  if (!attending_) {
     waiting_for_us_ = attendee;
   } else {
     is_heard_ = true;
   }
 }
 
+void Assembly::tell_children(const bootstrap::Message& message) {
+  for (const int child : branch_.children()) mesh_.send(child, message.copy());
+}
+
 void Assembly::admit(const Attendee& attendee) {
+  if (!branch_.is_top()) {
+    under_way_ = attendee.purpose;
+    return mesh_.send(branch_.parent(), bootstrap::Message(bootstrap::Kind::attending, attendee));
+  }
   if (present_.empty()) {
     opened_ = Clock::now();
     reminded_ = warned_ = false;
@@ -55,8 +72,7 @@ void Assembly::admit(const Attendee& attendee) {
   numbers.reserve(ranks);
   for (const auto& [rank, one] : present_) numbers.push_back(one.number);
   present_.clear();
-  for (int peer = 1; peer < ranks; ++peer)
-    mesh_.send(peer, bootstrap::Message(bootstrap::Kind::assembled, numbers));
+  tell_children(bootstrap::Message(bootstrap::Kind::assembled, numbers));
   conclude(std::move(numbers));
 }
 
@@ -64,6 +80,7 @@ void Assembly::conclude(std::vector<uint64_t> numbers) {
   if (!attending_ || std::ssize(numbers) != ledger_.options().ranks)
     fail(ncclInternalError, "rank 0 answers what was not asked");
   attending_.reset();
+  under_way_.reset();
   outcome_ = std::move(numbers);
   Doorbell::of_this_process().ring();
 }
@@ -71,12 +88,14 @@ void Assembly::conclude(std::vector<uint64_t> numbers) {
 void Assembly::tick(Clock::time_point now) {
   if (!present_.empty()) return preside(now);
   if (waiting_for_us_) check_order(*waiting_for_us_);
-  if (!attending_) return;
-  // Its goodbye may have overtaken its answer, on a second connection.
-  const auto gone = departures_.find(0);
-  if (gone != departures_.end() && now - gone->second > link::kTimeForAVerdict)
-    fail_for_departure(0, static_cast<uint32_t>(*attending_));
-  if (!is_heard_) warn_if_late(now, *attending_, [] { return std::vector{0}; });
+  if (!under_way_) return;
+  for (const auto& [peer, when] : departures_) {
+    // Any other may have had its answer. And a goodbye may overtake one, on a second connection.
+    if (branch_.is_child(peer) || (branch_.is_parent(peer) && now - when > link::kTimeForAVerdict))
+      fail_for_departure(peer, *under_way_);
+  }
+  if (attending_ && !is_heard_)
+    warn_if_late(now, *attending_, [&] { return mesh_.describe_way(branch_.above()); });
 }
 
 void Assembly::preside(Clock::time_point now) {
@@ -86,17 +105,12 @@ void Assembly::preside(Clock::time_point now) {
   if (now - opened_ < link::kTimeForAVerdict) return;
   const host::Ledger::Options& options = ledger_.options();
   const auto missing = [&] {
-    std::vector<int> ranks;
-    for (int rank = 0; rank < options.ranks; ++rank) {
-      if (!present_.contains(rank)) ranks.push_back(rank);
-    }
-    return ranks;
+    return bootstrap::list_unheard(bootstrap::ranks_without(options.ranks),
+                                   [&](int rank) { return present_.contains(rank); });
   };
-  // That also connects to them all, and so finds those that have left.
-  if (!std::exchange(reminded_, true)) {
-    for (int rank = 1; rank < options.ranks; ++rank)
-      mesh_.send(rank, bootstrap::Message(bootstrap::Kind::attendance_wanted, first));
-  }
+  // That also connects the whole tree, and so finds those that have left.
+  if (!std::exchange(reminded_, true))
+    tell_children(bootstrap::Message(bootstrap::Kind::attendance_wanted, first));
   const auto purpose = static_cast<Purpose>(first.purpose);
   if (options.timeout.count() > 0 && now - opened_ > options.timeout)
     throw Error(ncclTimeout, complaint(options.timeout, "WEFT_TIMEOUT", purpose, missing()));
@@ -104,16 +118,16 @@ void Assembly::preside(Clock::time_point now) {
 }
 
 void Assembly::warn_if_late(Clock::time_point now, Purpose purpose,
-                            const std::function<std::vector<int>()>& missing) {
+                            const std::function<std::string()>& missing) {
   const std::chrono::seconds limit = ledger_.options().warn_after;
   if (limit.count() > 0 && now - opened_ > limit && !std::exchange(warned_, true))
     log::warn("{}", complaint(limit, "WEFT_WARN_AFTER", purpose, missing()));
 }
 
 std::string Assembly::complaint(std::chrono::seconds waited, const char* setting, Purpose purpose,
-                                const std::vector<int>& missing) const {
+                                const std::string& missing) const {
   return fmt::format("communicator {} waited {} s ({}) for {} to join {}", ledger_.options().communicator,
-                     waited.count(), setting, bootstrap::list_ranks(missing), name(purpose));
+                     waited.count(), setting, missing, name(purpose));
 }
 
 // A GPU's ledger follows its kernels, and does not tell what has been issued.

@@ -10,13 +10,15 @@ namespace {
 constexpr int kAssumedMegabitsPerSecond = 10'000;  // Virtual interfaces report no speed.
 
 Device describe(const detail::Interface& interface) {
-  const auto folder = std::filesystem::path("/sys/class/net") / interface.name;
+  // An address may have a label such as eth0:1.
+  const auto folder =
+      std::filesystem::path("/sys/class/net") / interface.name.substr(0, interface.name.find(':'));
   int speed = 0;
   std::ifstream(folder / "speed") >> speed;
   std::error_code is_virtual;
   return {{interface.name, speed > 0 ? speed : kAssumedMegabitsPerSecond,
            std::filesystem::canonical(folder / "device", is_virtual)},
-          interface.address};
+          interface.addresses()};
 }
 
 // Amazon's and Google's clouds cap a single flow well below the speed of their cards. Elsewhere one stream

@@ -7,7 +7,7 @@
 namespace weft::tcp {
 
 struct Device : sdk::NetDevice {
-  SocketAddress address;
+  detail::Addresses addresses;  // Its own, and then those to fall back on.
 };
 
 // The interfaces that NCCL_SOCKET_IFNAME and its fellow settings select, best first.

@@ -11,7 +11,7 @@ namespace {
 
 class Acceptor final : public sdk::NetListener {
  public:
-  Acceptor(const SocketAddress& local, Handle& handle) : listener_(local) { handle = listener_.handle(); }
+  Acceptor(const Addresses& own, Handle& handle) : listener_(own) { handle = listener_.handle(); }
 
   std::unique_ptr<sdk::NetConnection> accept() override {
     std::optional<Socket> socket = listener_.poll();
@@ -29,12 +29,12 @@ class Plugin {
   static std::vector<Device> devices() { return choose_devices(); }
 
   static std::unique_ptr<sdk::NetListener> listen(const Device& device, Handle& handle) {
-    return std::make_unique<Acceptor>(device.address, handle);
+    return std::make_unique<Acceptor>(device.addresses, handle);
   }
 
   std::unique_ptr<sdk::NetConnection> connect(const Device& device, const Handle& handle) {
     check_format(handle);
-    std::optional<Socket> socket = connecting_.poll(handle.token, handle, device.address);
+    std::optional<Socket> socket = connecting_.poll(handle.token, handle, device.addresses);
     return socket ? std::make_unique<Sender>(std::make_shared<Socket>(std::move(*socket))) : nullptr;
   }
 

@@ -109,8 +109,11 @@ void fuzz_root(Script& script) {
     }
   }
   for (const Wire& wire : callers) {
+    const auto rank = static_cast<int32_t>(script.below(kRanks));
+    if (script.one_in(8)) write_frame(script, wire, Message(Kind::moved, script.one_in(2)));
+    if (script.one_in(8)) write_frame(script, wire, Message(Kind::follower_lost, rank, std::string("why")));
     if (script.one_in(2))
-      write_frame(script, wire, Message(Kind::ready, script.one_in(2), 'e', std::string("why")));
+      write_frame(script, wire, Message(Kind::ready, script.one_in(2), rank, 'e', std::string("why")));
   }
   for (const Wire& wire : callers) wire.finish();
   // Ends the root, if it still waits.
@@ -132,9 +135,9 @@ class Surroundings {
 
   void fuzz_rendezvous() {
     for (int i = 0; i < 3 && !script_.has_ended(); ++i) {
-      const size_t choice = script_.below(4);
-      write_frame(script_, root_,
-                  choice < 2 ? roster(choice == 0) : sample(choice == 2 ? Kind::ready : Kind::failure));
+      constexpr std::array kOthers{Kind::ready, Kind::failure, Kind::referral};
+      const size_t choice = script_.below(2 + kOthers.size());
+      write_frame(script_, root_, choice < 2 ? roster(choice == 0) : sample(kOthers[choice - 2]));
     }
     root_.finish();
   }
@@ -213,18 +216,24 @@ class Surroundings {
     if (heard_.contains(kind) && !script_.one_in(4)) return Message::received(kind, heard_[kind]);
     const ncclUniqueId id = JobId{door_.address, kSecret, false, 0, kRanks}.encode();
     const std::vector<int32_t> ranks{script_.damaged(kVictim), 2};
-    const uint64_t ticket = 1;
+    const bootstrap::Excluded excluded(script_.below(2), 0);  // Without rank 0, the victim is the top.
+    const bootstrap::Usher::Wish wish{1, 0, 0, 1};
     const auto code = static_cast<uint8_t>(ncclRemoteError);
     switch (kind) {
       case Kind::failure:
         return Message(kind, code, std::string("why"), true, ranks);
+      case Kind::referral:
+        return Message(kind, 0, door_.address.port(), 1, application_.card);
       case Kind::place_wanted:
-        return bootstrap::Usher::request(script_.one_in(2) ? ranks : std::vector<int32_t>(),
-                                         {ticket, 0, 0, 1}, JobId::decode(id));
+        return Message(kind, excluded, 2, wish, id);
       case Kind::place:
-        return Message(kind, ticket, id, ranks);
+        return Message(kind, excluded, std::vector(kRanks, wish), std::vector{id});
       case Kind::place_refused:
-        return Message(kind, ticket, ranks, code, std::string("why"));
+        return Message(kind, excluded,
+                       std::vector(script_.below(2), std::array<uint64_t, 2>{kVictim, wish.ticket}), ranks,
+                       code, std::string("why"));
+      case Kind::member_gone:
+        return Message(kind, kSecret, 2, code, std::string("why"));
       case Kind::invitation:
         return Message(kind, id);
       case Kind::assembled:

@@ -28,13 +28,17 @@ void wire_up(int self, int other) {
 
 }  // namespace
 
-void enter_empty_machine() {
-  enter_empty_network();
+void hide_folders(std::initializer_list<const char*> folders) {
   if (unshare(CLONE_NEWNS) != 0 || mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0)
     fail_system("make a mount namespace");
-  for (const char* folder : {"/dev/shm", "/run"}) {
+  for (const char* folder : folders) {
     if (mount("tmpfs", folder, "tmpfs", 0, nullptr) != 0) fail_system("mount an empty folder");
   }
+}
+
+void enter_empty_machine() {
+  enter_empty_network();
+  hide_folders({"/dev/shm", "/run"});
 }
 
 TwoMachines::TwoMachines() {

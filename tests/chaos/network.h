@@ -8,6 +8,9 @@
 
 namespace weft::test {
 
+// From now on the calling thread finds them empty, and may mount what it likes.
+void hide_folders(std::initializer_list<const char*> folders);
+
 // Moves the process to a machine with only a loopback device, an empty /dev/shm and no services in /run.
 void enter_empty_machine();
 

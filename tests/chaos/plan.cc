@@ -93,6 +93,7 @@ Plan::Plan(uint64_t given_seed) : seed(given_seed) {
   blocking = !dice.one_in(4);
   buffer_size = dice.pick(std::array{"16K", "64K", "512K"});
   Team team(3 + dice.below(dice.one_in(3) && device == Device::host ? 7 : 3));
+  if (seed % 8 == 0 && device == Device::host) team.resize(10 + seed / 8 % 3);  // A second level of a tree.
   for (int& process : team) process = processes++;
 
   const int count = 4 + dice.below(3);

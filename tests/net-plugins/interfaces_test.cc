@@ -1,6 +1,7 @@
 // Addresses are only parsed and compared here; none is contacted.
 #include <gtest/gtest.h>
 
+#include <weft/detail/socket_routes.hpp>
 #include <weft/detail/sockets.hpp>
 
 namespace weft::detail {
@@ -90,6 +91,49 @@ TEST(Interfaces, EachComesWithItsBestAddress) {
   EXPECT_EQ(select_among(machine(), "", "af_inet6", {}).at(0).address.text(), "[2001:db8::1]:0");
   EXPECT_EQ(select_among(machine(), "", "", parse_address("[::1]:1")).at(0).address.text(), "[::1]:0");
   EXPECT_EQ(select_interfaces("=lo", "AF_INET", {}).at(0).address.text(), "127.0.0.1:0");
+}
+
+std::string text_of(const Addresses& addresses) {
+  std::string text;
+  for (const SocketAddress& address : addresses) text += (text.empty() ? "" : " ") + address.text();
+  return text;
+}
+
+TEST(Interfaces, FallBackOnTheOtherSelectedOnesAndUnaskedOnOrdinaryOnes) {
+  const auto of = [](const char* names, size_t device) {
+    return text_of(select_among(machine(), names, "", {}).at(device).addresses());
+  };
+  EXPECT_EQ(of("", 0), "10.0.5.1:0 10.0.3.1:0 10.0.4.1:0");
+  EXPECT_EQ(of("eth,lo", 1), "10.0.4.1:0 10.0.3.1:0");
+  EXPECT_EQ(of("eth,lo", 2), "127.0.0.1:0");
+  EXPECT_EQ(of("ib", 0), "10.0.5.1:0");
+}
+
+TEST(OtherAddresses, AreAsManyAsFit) {
+  Addresses all;
+  for (const char* text :
+       {"10.0.0.1:7", "[fd00::1]:0", "[fd00::2]:0", "[fd00::3]:0", "10.0.0.2:0", "10.0.0.3:0"})
+    all.push_back(parse_address(text));
+  EXPECT_EQ(text_of(OtherAddresses::among(all).after(all[0])),
+            "10.0.0.1:7 [fd00::1]:7 [fd00::2]:7 10.0.0.2:7");
+  EXPECT_EQ(OtherAddresses::among(Addresses(10, all[0])).after(all[0]).size(), 9U);
+}
+
+TEST(Itinerary, GivesSilentAddressesEverLongerAndAfterARefusalNotLong) {
+  const Addresses theirs{parse_address("10.0.0.1:7"), parse_address("10.0.1.1:7"),
+                         parse_address("10.0.2.1:7")};
+  const auto calls_in = [](Itinerary& itinerary) {
+    int calls = 1;
+    while (itinerary.pass_over()) ++calls;
+    return calls;
+  };
+  Itinerary silent(theirs, {theirs[0]}, std::chrono::seconds(3));
+  EXPECT_EQ(silent.address().text(), "10.0.1.1:7");
+  EXPECT_EQ(calls_in(silent), 8);  // Twice each of 0.1, 0.2, 0.4 and 0.8 s.
+  Itinerary refused(theirs, {}, std::chrono::seconds(30));
+  EXPECT_TRUE(refused.rule_out("refused", true));
+  EXPECT_EQ(calls_in(refused), 6);
+  EXPECT_EQ(refused.story(), "refused; at 10.0.1.1:7: no answer; at 10.0.2.1:7: no answer");
 }
 
 TEST(Interfaces, ABadSettingIsNamed) {

@@ -2,6 +2,8 @@
 // A plugin may run in any host, so it reads its settings from the environment.
 #pragma once
 
+#include <chrono>
+#include <climits>
 #include <cstdlib>
 
 #include "sockets.hpp"
@@ -37,6 +39,11 @@ inline std::optional<int> number_setting(const char* name, int least, int most) 
                                 " to " + std::to_string(most));
   }
   return *number < 0 ? std::nullopt : number;
+}
+
+// Weft's core has refused a bad value by now, and another host knows nothing of this setting.
+inline std::chrono::seconds network_timeout_from_settings() {
+  return std::chrono::seconds(parse_number(setting("WEFT_NETWORK_TIMEOUT"), 1, INT_MAX).value_or(30));
 }
 
 // Those that NCCL_SOCKET_IFNAME and its fellow settings select, best first; never empty.

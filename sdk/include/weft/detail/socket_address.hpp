@@ -5,6 +5,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <charconv>
@@ -17,6 +18,7 @@
 #include <string_view>
 #include <system_error>
 #include <type_traits>
+#include <vector>
 
 namespace weft::detail {
 
@@ -29,14 +31,26 @@ class SocketAddress {
   // Takes AF_INET or AF_INET6, and stays empty for any other family.
   explicit SocketAddress(const sockaddr& address) {
     std::memcpy(&storage_, &address, size_of(address.sa_family));
+    // That is how a listener for both families sees IPv4.
+    if (family() == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&storage_.sin6_addr))
+      *this = of_octets(octets().last(sizeof(in_addr))).with_port(port());
   }
 
-  static SocketAddress loopback() {
-    const sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  static SocketAddress any(int family) {
     SocketAddress result;
-    std::memcpy(&result.storage_, &address, sizeof address);
+    result.storage_.sin6_family = family;
     return result;
   }
+
+  // Empty unless there are 4 or 16.
+  static SocketAddress of_octets(std::span<const unsigned char> octets) {
+    SocketAddress result = any(octets.size() == sizeof(in_addr) ? AF_INET : AF_INET6);
+    if (octets.size() != result.octets().size()) return {};
+    std::copy(octets.begin(), octets.end(), const_cast<unsigned char*>(result.octets().data()));
+    return result;
+  }
+
+  static SocketAddress loopback() { return of_octets(std::array<unsigned char, 4>{IN_LOOPBACKNET, 0, 0, 1}); }
 
   // Throws std::system_error.
   static SocketAddress local_end_of(int fd) {
@@ -100,6 +114,23 @@ class SocketAddress {
   static_assert(offsetof(sockaddr_in, sin_port) == offsetof(sockaddr_in6, sin6_port));
 };
 static_assert(std::is_trivially_copyable_v<SocketAddress> && sizeof(SocketAddress) == 28);
+
+// Where one listener answers, best first.
+using Addresses = std::vector<SocketAddress>;
+
+// The one that differs from `wanted` at most in port and scope, or null.
+inline const SocketAddress* find_host(const Addresses& addresses, const SocketAddress& wanted) {
+  const auto found = std::find_if(addresses.begin(), addresses.end(), [&](const SocketAddress& address) {
+    return std::ranges::equal(address.octets(), wanted.octets());
+  });
+  return found != addresses.end() ? &*found : nullptr;
+}
+
+// Of a socket that can listen at them all.
+inline int family_for_all(const Addresses& addresses) {
+  const auto is_ipv6 = [](const SocketAddress& address) { return address.family() == AF_INET6; };
+  return std::any_of(addresses.begin(), addresses.end(), is_ipv6) ? AF_INET6 : addresses.front().family();
+}
 
 // Takes ipv4:port, name:port, [ipv6]:port or [ipv6%scope]:port, and throws std::invalid_argument for the
 // rest. A name that has both kinds of address gives its IPv4 one.

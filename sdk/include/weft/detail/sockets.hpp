@@ -20,6 +20,13 @@ struct Interface {
   std::string name;
   SocketAddress address;  // With port 0.
   SocketAddress netmask;
+  Addresses fallbacks{};  // Of other interfaces, for peers to which a selected one is a dead end.
+
+  Addresses addresses() const {
+    Addresses all{address};
+    all.insert(all.end(), fallbacks.begin(), fallbacks.end());
+    return all;
+  }
 
   bool shares_subnet_with(const SocketAddress& other) const {
     if (other.family() != address.family() || netmask.family() != address.family()) return false;
@@ -84,6 +91,19 @@ inline std::vector<Interface> running_interfaces() {
   return running;
 }
 
+// Nothing that is meant for this machine alone, or only has the address that every link gets unasked.
+inline Addresses fallbacks_for(const Interface& chosen, const std::vector<Interface>& candidates) {
+  Addresses fallbacks;
+  if (chosen.address.is_loopback()) return fallbacks;
+  for (const Interface& other : candidates) {
+    const bool is_usable =
+        other.address.is_link_local() ? chosen.address.is_link_local() : !other.address.is_loopback();
+    if (is_usable && other.name != chosen.name && find_host(fallbacks, other.address) == nullptr)
+      fallbacks.push_back(other.address);
+  }
+  return fallbacks;
+}
+
 // select_interfaces, on a given list.
 inline std::vector<Interface> select_among(const std::vector<Interface>& seen,
                                            std::string_view ifname_setting, std::string_view family_setting,
@@ -99,13 +119,10 @@ inline std::vector<Interface> select_among(const std::vector<Interface>& seen,
   // The first rule that accepts any interface decides. Like NCCL, take a setting of one character as unset.
   using Rule = std::function<bool(const Interface&)>;
   const bool filtered = ifname_setting.size() > 1;
+  const NameFilter is_ordinary("^docker,lo,virbr");
   const auto rules = filtered ? std::vector<Rule>{NameFilter(ifname_setting)}
-                              : std::vector<Rule>{is_near_loopback,
-                                                  NameFilter("ib"),
-                                                  is_near,
-                                                  NameFilter("^docker,lo,virbr"),
-                                                  NameFilter("docker"),
-                                                  NameFilter("lo"),
+                              : std::vector<Rule>{is_near_loopback,   NameFilter("ib"),     is_near,
+                                                  is_ordinary,        NameFilter("docker"), NameFilter("lo"),
                                                   NameFilter("virbr")};
 
   std::vector<Interface> ranked = seen;
@@ -116,7 +133,7 @@ inline std::vector<Interface> select_among(const std::vector<Interface>& seen,
   std::stable_sort(ranked.begin(), ranked.end(),
                    [&](const Interface& a, const Interface& b) { return drawbacks(a) < drawbacks(b); });
 
-  for (const Rule& accepts : rules) {
+  const auto accepted_by = [&](const Rule& accepts) {
     std::vector<Interface> chosen;
     for (const Interface& candidate : ranked) {
       const auto same_name = [&](const Interface& other) { return other.name == candidate.name; };
@@ -125,7 +142,15 @@ inline std::vector<Interface> select_among(const std::vector<Interface>& seen,
         chosen.push_back(candidate);
       }
     }
-    if (!chosen.empty()) return chosen;
+    return chosen;
+  };
+  for (const Rule& accepts : rules) {
+    std::vector<Interface> chosen = accepted_by(accepts);
+    if (chosen.empty()) continue;
+    std::vector<Interface> candidates = filtered ? std::vector<Interface>() : accepted_by(is_ordinary);
+    candidates.insert(candidates.begin(), chosen.begin(), chosen.end());
+    for (Interface& interface : chosen) interface.fallbacks = fallbacks_for(interface, candidates);
+    return chosen;
   }
 
   std::string text = "no running network interface";

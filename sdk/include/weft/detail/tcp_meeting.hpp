@@ -10,27 +10,32 @@
 #include <map>
 #include <optional>
 
+#include "net_settings.hpp"
+#include "socket_routes.hpp"
 #include "tcp_socket.hpp"
 
 namespace weft::tcp {
+
+using detail::Addresses;
 
 // Drawn at random for each listener, and the first thing that a connector sends.
 using Token = std::array<uint64_t, 2>;
 
 // What the host carries from the listening end to the connecting one.
 struct Handle {
-  static constexpr std::array<char, 8> kFormat{"weft/t1"};
+  static constexpr std::array<char, 8> kFormat{"weft/t2"};
 
   std::array<char, 8> format = kFormat;
   Token token{};
   SocketAddress address;
+  detail::OtherAddresses others;
   uint32_t unused = 0;  // Leaves no padding to carry stray bytes.
 };
 static_assert(sizeof(Handle) <= NCCL_NET_HANDLE_MAXSIZE);
 
 class Listener {
  public:
-  explicit Listener(const SocketAddress& local);
+  explicit Listener(Addresses own);  // As Interface::addresses gives them.
 
   const Handle& handle() const { return handle_; }
 
@@ -48,6 +53,7 @@ class Listener {
   std::optional<Socket> next_caller();
   Verdict hear(Caller& caller) const;
 
+  Addresses own_;
   Socket socket_;
   Handle handle_;
   std::list<Caller> callers_;  // Those yet to present a whole token, oldest first.
@@ -55,13 +61,19 @@ class Listener {
 
 class Connector {
  public:
-  Connector(const Handle& handle, const SocketAddress& local);
+  Connector(const Handle& handle, const Addresses& own);
 
   // The connection, once the token is on its way. That spends the connector.
   std::optional<Socket> poll();
 
  private:
-  Socket socket_;
+  int call();
+  int send_token();
+  void move_on(int reason);
+
+  SocketAddress peer_;
+  detail::Itinerary itinerary_;
+  std::optional<Socket> socket_;
   Token token_;
   size_t sent_ = 0;
 };
@@ -102,20 +114,19 @@ inline constexpr int kSecondsOfSilence = 60;
   throw socket_error(action + (" " + address.text()), reason);
 }
 
-inline Socket open_socket(const SocketAddress& address) {
-  Socket opened(socket(address.family(), SOCK_STREAM | kSocketFlags, 0), address);
-  if (opened.fd() < 0) fail_at("open a socket for", address);
-  return opened;
-}
-
-inline Listener::Listener(const SocketAddress& local) : socket_(open_socket(local)) {
+inline Listener::Listener(Addresses own)
+    : own_(std::move(own)),
+      socket_(socket(detail::family_for_all(own_), SOCK_STREAM | kSocketFlags, 0), own_.front()) {
+  const SocketAddress& local = own_.front();
+  if (socket_.fd() < 0) fail_at("open a socket for", local);
   // The kernel keeps silent callers to itself. So a slow peer comes with its token, and no flood displaces
   // it.
   setsockopt(socket_.fd(), IPPROTO_TCP, TCP_DEFER_ACCEPT, &kSecondsOfSilence, sizeof kSecondsOfSilence);
-  if (bind(socket_.fd(), local.get(), local.size()) != 0 || listen(socket_.fd(), SOMAXCONN) != 0) {
+  if (!detail::bind_to_all(socket_.fd(), own_) || listen(socket_.fd(), SOMAXCONN) != 0) {
     fail_at("listen on", local);
   }
-  handle_.address = SocketAddress::local_end_of(socket_.fd());
+  handle_.address = local.with_port(SocketAddress::local_end_of(socket_.fd()).port());
+  handle_.others = detail::OtherAddresses::among(own_);
   if (getentropy(&handle_.token, sizeof(Token)) != 0) fail_at("draw a token for", handle_.address);
 }
 
@@ -133,6 +144,7 @@ inline std::optional<Socket> Listener::poll() {
   for (size_t i = 0; i < kMostCallers; ++i) {
     std::optional<Socket> socket = next_caller();
     if (!socket) break;
+    if (!detail::came_to_one_of(socket->fd(), own_)) continue;
     Caller caller{std::move(*socket)};
     const Verdict verdict = hear(caller);
     if (verdict == Verdict::admitted) return std::move(caller.socket);
@@ -166,24 +178,51 @@ inline Listener::Verdict Listener::hear(Caller& caller) const {
   return difference == 0 ? Verdict::admitted : Verdict::refused;
 }
 
-inline Connector::Connector(const Handle& handle, const SocketAddress& local)
-    : socket_(open_socket(handle.address.seen_from(local))), token_(handle.token) {
-  const SocketAddress& peer = socket_.address();
-  const int on = 1;
-  if (setsockopt(socket_.fd(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 ||
-      (connect(socket_.fd(), peer.get(), peer.size()) != 0 && errno != EINPROGRESS)) {
-    fail_at("connect to", peer);
+inline Connector::Connector(const Handle& handle, const Addresses& own)
+    : peer_(handle.address),
+      itinerary_(handle.others.after(handle.address), own, detail::network_timeout_from_settings()),
+      token_(handle.token) {}
+
+inline std::optional<Socket> Connector::poll() {
+  for (;;) {
+    int reason = socket_ ? 0 : call();
+    if (reason == 0) reason = send_token();
+    if (sent_ == sizeof(Token)) return std::move(socket_);
+    if (reason == 0 && (sent_ > 0 || !itinerary_.is_overdue(std::chrono::steady_clock::now())))
+      return std::nullopt;
+    move_on(reason);
   }
 }
 
-inline std::optional<Socket> Connector::poll() {
-  // On a socket that is still connecting, send says either "try again" or why connecting failed.
+// This and the next return errno, or 0 if all is well so far.
+inline int Connector::call() {
+  const SocketAddress& address = itinerary_.address();
+  const int fd = socket_.emplace(socket(address.family(), SOCK_STREAM | kSocketFlags, 0), address).fd();
+  const int on = 1;
+  const bool has_begun = fd >= 0 && setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) == 0 &&
+                         (connect(fd, address.get(), address.size()) == 0 || errno == EINPROGRESS);
+  return has_begun ? 0 : errno;
+}
+
+// On a socket that is still connecting, send says either "try again" or why connecting failed.
+inline int Connector::send_token() {
   const auto rest = std::as_bytes(std::span(token_)).subspan(sent_);
-  const ssize_t count = send(socket_.fd(), rest.data(), rest.size(), MSG_NOSIGNAL);
-  if (count < 0 && !means_try_again(errno)) fail_at("connect to", socket_.address());
+  const ssize_t count = send(socket_->fd(), rest.data(), rest.size(), MSG_NOSIGNAL);
   if (count > 0) sent_ += count;
-  if (sent_ < sizeof(Token)) return std::nullopt;
-  return std::move(socket_);
+  return count < 0 && !means_try_again(errno) ? errno : 0;
+}
+
+// From an address that has failed for that reason, or else is silent.
+inline void Connector::move_on(int reason) {
+  socket_.reset();
+  sent_ = 0;
+  if (reason == 0 ? itinerary_.pass_over()
+                  : itinerary_.rule_out(std::generic_category().message(reason), reason == ECONNREFUSED))
+    return;
+  if (reason != 0 && !lies_at_the_far_end(reason) && !detail::means_no_route(reason))
+    fail_at("connect to", peer_, reason);
+  throw Error(ncclRemoteError, "cannot connect to " + peer_.text() + ": " + itinerary_.story() + ". " +
+                                   detail::kRemedyForUnreachable);
 }
 
 }  // namespace weft::tcp

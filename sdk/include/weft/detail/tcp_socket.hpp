@@ -13,11 +13,14 @@ namespace weft::tcp {
 using detail::SocketAddress;
 using sdk::Error;
 
-// "cannot <action>: <reason>", laid at the peer's door if the reason lies at the far end.
+inline bool lies_at_the_far_end(int reason) {
+  return reason == ECONNREFUSED || reason == ECONNRESET || reason == EPIPE || reason == ETIMEDOUT ||
+         reason == EHOSTUNREACH || reason == ENETUNREACH;
+}
+
+// "cannot <action>: <reason>", laid at the peer's door if the reason lies there.
 inline Error socket_error(const std::string& action, int reason) {
-  const bool remote = reason == ECONNREFUSED || reason == ECONNRESET || reason == EPIPE ||
-                      reason == ETIMEDOUT || reason == EHOSTUNREACH || reason == ENETUNREACH;
-  return {remote ? ncclRemoteError : ncclSystemError,
+  return {lies_at_the_far_end(reason) ? ncclRemoteError : ncclSystemError,
           "cannot " + action + ": " + std::generic_category().message(reason)};
 }
 

@@ -19,6 +19,10 @@ pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 add_subdirectory(sdk)
 add_subdirectory(core)
 add_subdirectory(net-plugins/socket)
+# ThreadSanitizer cannot see into the libraries below these.
+if(NOT WEFT_SANITIZERS STREQUAL "thread")
+  add_subdirectory(net-plugins/verbs)
+endif()
 add_subdirectory(env-plugins)
 add_subdirectory(sdk/cli)
 

@@ -29,6 +29,11 @@ set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft RUNTIME_OUTPUT_DIRECT
                                           INSTALL_RPATH $ORIGIN/../lib)
 weft_compile_as_one(weft_cli)
 add_dependencies(weft_cli nccl-net-socket)
+foreach(optional nccl-net-verbs nccl-net-ucx)
+  if(TARGET ${optional})
+    add_dependencies(weft_cli ${optional})
+  endif()
+endforeach()
 install(TARGETS weft_cli RUNTIME DESTINATION bin)
 
 # Optimizing the parser and the JSON writer would only lengthen the build.

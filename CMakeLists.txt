@@ -22,6 +22,7 @@ add_subdirectory(net-plugins/socket)
 # ThreadSanitizer cannot see into the libraries below these.
 if(NOT WEFT_SANITIZERS STREQUAL "thread")
   add_subdirectory(net-plugins/verbs)
+  add_subdirectory(net-plugins/ucx)
 endif()
 add_subdirectory(env-plugins)
 add_subdirectory(sdk/cli)

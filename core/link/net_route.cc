@@ -124,7 +124,7 @@ std::shared_ptr<NetChannels> NetRoute::make_link(LinkKey key) {
 }
 
 void NetRoute::publish(LinkKey key) {
-  if (!net_->is_bundled()) third_party_peers_.insert(key.peer);
+  if (net_->may_lose_sends_on_close()) third_party_peers_.insert(key.peer);
   makers_[static_cast<size_t>(key.lane)].publish(key);
 }
 

@@ -62,7 +62,7 @@ class NetRoute {
   void close_up_to(Lane last);
   bool is_closing() const { return *closing_ > 0; }
 
-  // Those linked through a net plugin that is not Weft's own.
+  // Those linked through a net plugin, or a library below it, that may lose finished sends when it is closed.
   const std::set<int>& third_party_peers() const { return third_party_peers_; }
 
  private:

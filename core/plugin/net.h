@@ -49,6 +49,7 @@ class Net {
 
   virtual const Library& library() const = 0;  // Where tuners and profilers are looked for too.
   virtual bool is_bundled() const = 0;
+  virtual bool may_lose_sends_on_close() const = 0;  // Also finished ones, if the peer is slow to read.
   virtual const std::string& name() const = 0;
   virtual std::span<const NetDevice> devices() const = 0;   // Never empty.
   virtual std::span<const int> chosen_devices() const = 0;  // For this rank's links. Never empty.

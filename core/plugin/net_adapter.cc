@@ -48,6 +48,7 @@ class NetBase : public Net {
  public:
   const Library& library() const final { return table_.library; }
   bool is_bundled() const final { return bundled_; }
+  bool may_lose_sends_on_close() const final { return !bundled_ || name_ == "UCX"; }
   const std::string& name() const final { return name_; }
   std::span<const NetDevice> devices() const final { return devices_; }
   std::span<const int> chosen_devices() const final { return chosen_; }

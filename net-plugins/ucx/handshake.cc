@@ -1,0 +1,57 @@
+#include "handshake.h"
+
+#include <unistd.h>
+
+#include "connection.h"
+
+namespace weft::ucx {
+
+Listener::Listener(std::shared_ptr<Worker> worker) : worker_(std::move(worker)) {
+  if (getentropy(&handle_.token, sizeof(Token)) != 0)
+    throw std::system_error(errno, std::generic_category(), "cannot draw a token");
+  const Worker::Turn turn(*worker_);
+  handle_.address = worker_->door().address();
+  worker_->door().expect(handle_.token);
+}
+
+Listener::~Listener() {
+  const Worker::Turn turn(*worker_);
+  worker_->door().forget(handle_.token);
+}
+
+std::unique_ptr<sdk::NetConnection> Listener::accept() {
+  const Worker::Turn turn(*worker_);
+  worker_->catch_up();
+  std::unique_ptr<Endpoint> endpoint = worker_->door().admit(handle_.token);
+  return endpoint ? std::make_unique<Receiver>(worker_, std::move(endpoint), handle_.token) : nullptr;
+}
+
+Connector::Connector(std::shared_ptr<Worker> worker, const Handle& handle, const SocketAddress& local)
+    : worker_(std::move(worker)) {
+  const Worker::Turn turn(*worker_);
+  endpoint_ = std::make_unique<Endpoint>(*worker_, local, handle.address.seen_from(local));
+  endpoint_->own(credit_tag(handle.token));
+  endpoint_->send_token(handle.token);
+}
+
+Connector::~Connector() {
+  const Worker::Turn turn(*worker_);
+  endpoint_.reset();
+}
+
+std::unique_ptr<sdk::NetConnection> Connector::poll() {
+  const Worker::Turn turn(*worker_);
+  worker_->catch_up();
+  if (const std::optional<Token> token = endpoint_->token())
+    return std::make_unique<Sender>(worker_, std::move(endpoint_), *token);
+  if (!endpoint_->has_failed() && Clock::now() - begun_ < kTimeToAnswer) return nullptr;
+  const std::string cause = endpoint_->has_failed()
+                                ? endpoint_->failure()
+                                : "no answer in " + std::to_string(kTimeToAnswer.count()) + " s";
+  throw Error(ncclRemoteError, "cannot connect to " + endpoint_->peer() + ": " + cause +
+                                   "; check that the peer runs, that no firewall is in the way, and that "
+                                   "NCCL_SOCKET_IFNAME, UCX_NET_DEVICES and UCX_TLS suit both ends" +
+                                   worker_->memory_advice());
+}
+
+}  // namespace weft::ucx

@@ -29,7 +29,7 @@ endforeach()
 # These have no threads for TSan to watch.
 if(NOT WEFT_SANITIZERS STREQUAL "thread")
   add_subdirectory(${PROJECT_SOURCE_DIR}/sdk/examples ${PROJECT_BINARY_DIR}/sdk/examples)
-  foreach(folder schedule kernels plugin cli config sdk)
+  foreach(folder schedule kernels plugin cli config sdk networks)
     add_subdirectory(${folder})
   endforeach()
 else()

@@ -70,7 +70,7 @@ TEST_F(Check, TheOtherBundledPluginsPass) {
   int checked = 0;
   for (const auto& library : std::filesystem::directory_iterator(PLUGINS)) {
     const std::string name = library.path().filename();
-    if (!name.starts_with("libnccl-") || name == "libnccl-net-socket.so") continue;
+    if (!name.starts_with("libnccl-") || name.starts_with("libnccl-net-")) continue;
     setenv("LIBRARY", library.path().c_str(), 1);
     for (const json& table : tables(R"(WEFT_CONF_DIR=. weft check "$LIBRARY")", 0)) {
       EXPECT_EQ(table["works_in_weft"], true);

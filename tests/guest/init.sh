@@ -21,6 +21,9 @@ mount -t devpts pts /root/dev/pts
 ln -s /proc/self/fd /dev/fd
 for stream in 0:stdin 1:stdout 2:stderr; do ln -s "fd/${stream%:*}" "/dev/${stream#*:}"; done
 
+# libibverbs would load every vendor's provider into every process.
+find /root/etc/libibverbs.d -name '*.driver' ! -name rxe.driver -exec rm {} +
+
 # Two devices reach each other only over a veth pair, and only if the kernel takes its own addresses from a wire.
 for scope in all default; do
   echo 1 >/root/proc/sys/net/ipv4/conf/$scope/accept_local

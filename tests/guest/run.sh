@@ -28,9 +28,10 @@ cp "$here/init.sh" "$work/root/init"
 } >"$work/root/command"
 (cd "$work/root" && find . | busybox cpio -o -H newc >../initramfs 2>/dev/null)
 
+# With fixed addresses, QEMU translates a library's code once and not for each process.
 timeout --foreground "${TEST_GUEST_SECONDS:-900}" qemu-system-x86_64 -nodefaults -no-reboot -display none \
-  -accel tcg -cpu max -smp 2 -m 2048 -nic none -kernel "$folder/kernel" -initrd "$work/initramfs" \
-  -append 'console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests init_on_alloc=0 no_timer_check' \
+  -accel tcg -cpu max,la57=off -smp 2 -m 2048 -nic none -kernel "$folder/kernel" -initrd "$work/initramfs" \
+  -append 'console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests init_on_alloc=0 no_timer_check norandmaps' \
   -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
   -serial "file:$work/console" -serial stdio </dev/null || true
 

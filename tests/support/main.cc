@@ -23,8 +23,25 @@ void leave_out_other_devices() {
   const char* device = std::getenv("TEST_DEVICE");
   const bool on_host = device == nullptr || device == std::string("host");
   const std::string filter = GTEST_FLAG_GET(filter);
-  GTEST_FLAG_SET(filter,
-                 filter + (filter.find('-') == filter.npos ? "-" : ":") + (on_host ? "OnGpu*" : "OnHost*"));
+  GTEST_FLAG_SET(filter, filter + (filter.find('-') == filter.npos ? "-" : ":") +
+                             (on_host ? "OnGpu*" : "OnHost*") +
+                             (std::getenv("TEST_RDMA_DEVICE") != nullptr ? "" : ":OnRdma*") +
+                             (std::getenv("TEST_IN_GUEST") != nullptr ? "" : ":InGuest*"));
+}
+
+// Traffic stays on loopback, unless a plugin is named for a run on an RDMA device.
+void choose_network() {
+  setenv("NCCL_SOCKET_IFNAME", "lo", 1);
+  const char* plugin = std::getenv("TEST_NET_PLUGIN");
+  const char* device = std::getenv("TEST_RDMA_DEVICE");
+  if (plugin != nullptr) setenv("NCCL_NET_PLUGIN", plugin, 1);
+  if (plugin != nullptr && device != nullptr) {
+    setenv("NCCL_IB_HCA", ("=" + std::string(device) + ":1").c_str(), 1);
+    setenv("UCX_NET_DEVICES", (std::string(device) + ":1").c_str(), 1);
+  } else {
+    setenv("NCCL_IB_DISABLE", "1", 1);
+    setenv("UCX_NET_DEVICES", "lo", 1);
+  }
 }
 
 }  // namespace
@@ -33,7 +50,7 @@ int main(int argc, char** argv) {
   forget_the_callers_settings();
   setenv("NCCL_CONF_FILE", "/dev/null", 1);  // Nor do the user's and the machine's files count.
   setenv("WEFT_SYSTEM_CONF_DIR", "/nonexistent", 1);
-  setenv("NCCL_SOCKET_IFNAME", "lo", 1);
+  choose_network();
   setenv("RC_PARAMS", "seed=1", 0);
   testing::InitGoogleMock(&argc, argv);
   leave_out_other_devices();

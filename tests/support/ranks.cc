@@ -81,7 +81,9 @@ std::string describe(const Job& job) {
 void apply_settings(const Job& job, int rank) {
   own_hosting = job.hosting;
   use_device(job.device);
-  if (job.route == Route::sockets) {
+  // A run that names a net plugin is about that plugin.
+  if (job.route == Route::sockets ||
+      (job.route == Route::shared_memory && std::getenv("TEST_NET_PLUGIN") != nullptr)) {
     setenv("NCCL_SHM_DISABLE", "1", 1);
     setenv("NCCL_P2P_DISABLE", "1", 1);
   }

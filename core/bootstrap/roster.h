@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/machine.h"
@@ -20,6 +21,9 @@ struct GpuCard {
   Reach reach = Reach::none;
 };
 
+// A host and a network namespace on it.
+using MemoryDomain = std::pair<uint64_t, uint64_t>;
+
 // What a rank tells all the others at init.
 struct Card {
   Placement placement;
@@ -34,14 +38,14 @@ struct Card {
   uint8_t checking = 0;      // A params::Checking.
   std::string communicator;  // Its name, if the rank gave one.
 
+  MemoryDomain memory_domain() const { return {placement.host, placement.network_namespace}; }
+
   std::string encode() const;
   static Card decode(const std::string& bytes);
 };
 
 inline bool may_share_memory(const Card& one, const Card& other) {
-  return one.placement.host == other.placement.host &&
-         one.placement.network_namespace == other.placement.network_namespace && one.shares_memory &&
-         other.shares_memory;
+  return one.memory_domain() == other.memory_domain() && one.shares_memory && other.shares_memory;
 }
 
 // Every rank's card, by rank.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <unordered_map>
 
 #include "base/machine.h"
@@ -15,6 +16,19 @@ size_t streaming_bytes(Caches caches, int ranks_here) {
   constexpr size_t kUsualLastLevel = 32 << 20;
   if (shared_cache_is_slow() && caches.second_level > 0) return caches.second_level;
   return (caches.last_level > 0 ? caches.last_level : kUsualLastLevel) / 2 / ranks_here;
+}
+
+// A machine goes by the lowest of the ranks that may share memory.
+std::vector<schedule::Site> sites_of(const bootstrap::Roster& roster) {
+  std::map<bootstrap::MemoryDomain, int> lowest;
+  std::vector<schedule::Site> sites;
+  for (const bootstrap::Card& card : roster) {
+    const auto rank = static_cast<int>(sites.size());
+    const int machine =
+        card.shares_memory ? lowest.try_emplace(card.memory_domain(), rank).first->second : rank;
+    sites.push_back({machine, card.placement.socket});
+  }
+  return sites;
 }
 
 }  // namespace
@@ -85,7 +99,8 @@ host::Ledger::Options Tuning::engine_options(const bootstrap::Roster& roster, in
                     .crowded = std::find(crowded.begin(), crowded.end(), true) != crowded.end(),
                     .deterministic = deterministic_,
                     .message_bytes = message_bytes(most_on_a_machine, largest_net_payload),
-                    .steering = steering_};
+                    .steering = steering_,
+                    .seating = schedule::Seating::of(sites_of(roster))};
   if (gpu_kind_ != nullptr) {
     options.fabric.crowded = false;  // Kernels need no cores.
     options.fabric.blocks = gpu::blocks_for_each_rank(roster, options.fabric.networked);

@@ -214,6 +214,7 @@ Work Batch::work_for(Entry& entry, std::vector<Owned>& held) {
     work.input_region = engine.regions().holding(call.input, input_bytes);
     work.output_region = engine.regions().holding(call.output, output_bytes);
   }
+  work.shape.hierarchy = memory.hierarchy();
   if (!call.uneven.empty()) work.shape.uneven = memory.pool().copy(std::span(call.uneven), held);
   // A graph could run any number of times, and nobody would know whose times these are.
   if (*entry.trace && (*entry.trace)->wants_channels() && entry.to.capture == 0) {

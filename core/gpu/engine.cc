@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "schedule/schedule.h"
+#include "schedule/peers.h"
 
 namespace weft::gpu {
 namespace {
@@ -19,6 +19,16 @@ T observe(T& word) {
 // A rank's collectives are strand 0. For each peer its Sends and then its Recvs follow.
 int strand_of(Collective collective, int peer) {
   return collective == Collective::send ? 1 + 2 * peer : collective == Collective::recv ? 2 + 2 * peer : 0;
+}
+
+// Shapes of one pattern and root use the same links.
+constexpr size_t kPatternsOfCollective = 2 * schedule::kAlgorithms.size();
+constexpr size_t kPatterns = schedule::kCollectiveNames.size() * kPatternsOfCollective;
+
+size_t pattern_of(const schedule::Shape& shape) {
+  const bool is_flat = shape.hierarchy == nullptr;
+  return static_cast<size_t>(shape.collective) * kPatternsOfCollective +
+         2 * static_cast<size_t>(is_flat ? shape.algorithm : shape.across) + (is_flat ? 0 : 1);
 }
 
 bool is_under_way(Progress& progress) { return observe(progress.completed) != observe(progress.begun); }
@@ -41,7 +51,7 @@ Engine::Engine(const Seat& seat, uint64_t job, bootstrap::Mesh& mesh, Failure& f
       mesh_(mesh),
       failure_(failure),
       held_up_(1 + 2 * options_.ranks),
-      linked_(schedule::kCollectiveNames.size() * schedule::kAlgorithms.size() * options_.ranks),
+      linked_(kPatterns * options_.ranks),
       errands_(std::make_shared<Errands>(mesh)),
       timeline_(seat.info.ticks_per_second) {}
 
@@ -143,26 +153,12 @@ std::optional<int> Engine::missing_link(const schedule::Shape& shape) {
     if (shape.root == rank || is_ready({shape.root, link::Lane::point_to_point})) return std::nullopt;
     return shape.root;
   }
-  const size_t kind = static_cast<size_t>(shape.collective) * schedule::kAlgorithms.size() +
-                      static_cast<size_t>(shape.algorithm);
-  std::atomic<bool>& linked = linked_[kind * options_.ranks + shape.root];
+  std::atomic<bool>& linked = linked_[pattern_of(shape) * options_.ranks + shape.root];
   if (linked || (shape.count == 0 && shape.uneven == nullptr)) return std::nullopt;
 
-  // A call in which every rank has a share meets all the peers that one of any size can.
-  schedule::Shape full = shape;
-  full.count = shape.slice * shape.ranks;
-  full.uneven = nullptr;
-  const schedule::Extent extent = schedule::extent(full, rank);
-  std::set<int> peers;
-  for (schedule::Index at; at.round < extent.rounds; at = schedule::after(at, extent)) {
-    const schedule::Step step = schedule::step(full, rank, at);
-    for (const schedule::Peers side : {step.from, step.to}) {
-      for (int i = 0; i < side.count; ++i) peers.insert(schedule::wrap(side.first + i, shape.ranks));
-    }
-  }
   std::optional<int> missing;
-  for (const int peer : peers) {
-    if (peer != rank && !is_ready({peer, link::Lane::collective})) missing = peer;
+  for (const int peer : schedule::peers_of(shape, rank)) {
+    if (!is_ready({peer, link::Lane::collective})) missing = peer;
   }
   linked = !missing;
   return missing;

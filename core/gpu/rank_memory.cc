@@ -8,6 +8,13 @@ T* RankMemory::make(size_t count, Memory kind) {
   return static_cast<T*>(kept_.emplace_back(allocate(device_, kind, count * sizeof(T))).get());
 }
 
+template <typename T>
+const T* RankMemory::upload(std::span<const T> table) {
+  T* const copy = make<T>(table.size());
+  device_.call("update a communicator's tables", &Module::copy, copy, table.data(), table.size_bytes());
+  return copy;
+}
+
 RankMemory::RankMemory(const Device& device, const DeviceInfo& info, const host::Ledger::Options& options)
     : device_(device),
       pool_(std::make_shared<PinnedPool>(device)),
@@ -25,6 +32,10 @@ RankMemory::RankMemory(const Device& device, const DeviceInfo& info, const host:
            .links = make<Link>(links),
            .counters = make<Counters>(links * channels)};
   write(rank(), rank_);
+  if (const auto& seating = options.fabric.seating) {
+    const schedule::Hierarchy on_device = seating->copied([this](auto table) { return upload(table); });
+    hierarchy_ = upload<schedule::Hierarchy>({&on_device, 1});
+  }
   if (options.ranks > 1) scratch_bytes_ = channels * options.scratch_bytes;
   resume();
 }

@@ -29,6 +29,7 @@ class RankMemory {
   // These are the device's addresses.
   Rank* rank() const { return &head_->rank; }
   std::byte* barrier_bytes() const { return head_->barrier_bytes; }
+  const schedule::Hierarchy* hierarchy() const { return hierarchy_; }
   Link* link(link::LinkKey key) const { return rank_.links + index_of(key); }
   int64_t* shifts(int peer) const { return shifts_ + peer * kMostRegions; }
 
@@ -65,6 +66,8 @@ class RankMemory {
 
   template <typename T>
   T* make(size_t count, Memory kind = Memory::device);
+  template <typename T>
+  const T* upload(std::span<const T> table);
 
   Device device_;
   std::shared_ptr<PinnedPool> pool_;
@@ -79,6 +82,7 @@ class RankMemory {
   Rank rank_{};  // As it was before the first launch.
   Head* head_;
   int64_t* shifts_;
+  const schedule::Hierarchy* hierarchy_ = nullptr;
 };
 
 }  // namespace weft::gpu

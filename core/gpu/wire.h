@@ -170,7 +170,7 @@ struct Stamps {
 struct Work {
   // A call that reduces nothing counts in bytes. A slice fits in a slot. `channels` is from 1 to
   // Rank::channels, and the same on all ranks of the call. A collective with a count of 0 only takes its
-  // sequence number. `uneven` must last as long as Launch::more.
+  // sequence number. `uneven` must last as long as Launch::more, and so must `hierarchy` and its tables.
   schedule::Shape shape;
   Rank* rank = nullptr;
   const std::byte* input = nullptr;

@@ -28,6 +28,10 @@ class Explainer {
     text += decision(Parameter::protocol, name(shape_.protocol));
     text += decision(Parameter::channels, std::to_string(shape_.channels));
     text += decision(Parameter::chunk_bytes, std::to_string(shape_.slice * demand_.element_bytes));
+    if (const schedule::Hierarchy* hierarchy = shape_.hierarchy) {
+      text += fmt::format("across: {} among {} {}, on {} rails\n", name(shape_.across), hierarchy->machines,
+                          fabric_.networked ? "machines" : "sockets", hierarchy->rails);
+    }
     for (const schedule::Algorithm algorithm : schedule::kAlgorithms) text += estimates(algorithm);
     return {shape_, schedule::estimate_microseconds(fabric_, demand_, shape_), decider(Parameter::algorithm),
             text};
@@ -92,7 +96,11 @@ class Explainer {
       if (const auto cost = tuners_cost(algorithm, protocol))
         cells.back() += fmt::format(" (tuner: {:g})", *cost);
     }
-    if (cells.empty()) cells.push_back(schedule::why_not(fabric_, demand_, algorithm, shape_.protocol));
+    if (cells.empty()) {
+      cells.push_back(schedule::why_not(fabric_, demand_, algorithm, shape_.protocol));
+    } else if (const char* reservation = schedule::reservation_about(fabric_, algorithm)) {
+      cells.push_back(fmt::format("but a last resort, as {}", reservation));
+    }
     return fmt::format("{}: {}\n", name(algorithm), fmt::join(cells, ", "));
   }
 

@@ -42,6 +42,7 @@ schedule::Correction correction(const schedule::Fabric& fabric, const plugin::Tu
         nccl.perChMaxRingLL128Bws);
   limit(protocol == Protocol::ll128 && is_tree, "perChMaxTreeLL128Bws", nccl.perChMaxTreeLL128Bws);
   limit(is_tree, "perChMaxTreeBws", nccl.perChMaxTreeBws);
+  limit(algorithm == Algorithm::hierarchical, "perChMaxNVLSTreeBws", nccl.perChMaxNVLSTreeBws);
   const double ratio =
       checked("bwRatio", constants.bandwidth_ratios[fabric.machines > 2 ? 1 : 0][row][column], 1);
   const double bandwidth = std::max(kLeastBandwidth, bound.value_or(own.gigabytes_per_second) * ratio);

@@ -15,9 +15,7 @@ std::optional<schedule::Algorithm> algorithm_in(int row);
 
 // A call's size as a tuner is told it.
 inline size_t whole_bytes(const schedule::Demand& demand, int ranks) {
-  using enum schedule::Collective;
-  const bool has_blocks = demand.collective == all_gather || demand.collective == reduce_scatter;
-  return demand.count * demand.element_bytes * (has_blocks ? ranks : 1);
+  return demand.count * demand.element_bytes * (schedule::has_blocks(demand.collective) ? ranks : 1);
 }
 
 // The lowest cell is what a rank without a tuner would choose. Throws if there is none.

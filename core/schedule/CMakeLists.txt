@@ -1,1 +1,1 @@
-weft_layer(schedule SOURCES cost_model.cc steering.cc USES weft_base)
+weft_layer(schedule SOURCES cost_model.cc prices.cc seating.cc steering.cc USES weft_base)

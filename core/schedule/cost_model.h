@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "schedule/seating.h"
 #include "schedule/steering.h"
 #include "schedule/step.h"
 
@@ -26,14 +27,15 @@ using Corrections = std::array<std::array<Correction, kProtocols.size()>, kAlgor
 // What a communicator runs on.
 struct Fabric {
   int ranks = 1;
-  int machines = 1;
+  int machines = 1;        // By their names, whether or not their ranks can share memory.
   bool networked = false;  // Some ranks reach each other through a net plugin.
   bool crowded = false;    // Somewhere ranks outnumber their cores.
   bool deterministic = false;
   size_t message_bytes = 0;  // The most that a link's message holds: a multiple of 1 KiB.
   Steering steering;
   std::optional<Corrections> corrections;
-  int blocks = 0;  // On GPUs, the most that a rank may use.
+  int blocks = 0;                          // On GPUs, the most that a rank may use.
+  std::shared_ptr<const Seating> seating;  // Null if the ranks form no hierarchy.
 
   bool is_gpu() const { return blocks > 0; }
 };
@@ -71,6 +73,9 @@ size_t largest_chunk(const Fabric& fabric, Protocol protocol);
 Shape with_chunk(const Fabric& fabric, const Demand& demand, const Shape& shape, size_t chunk_bytes);
 
 double estimate_microseconds(const Fabric& fabric, const Demand& demand, const Shape& shape);
+
+// Why the model takes the algorithm only if nothing else is allowed; null for most.
+const char* reservation_about(const Fabric& fabric, Algorithm algorithm);
 
 // The shape with the lowest estimate. Throws ncclInvalidUsage if the steering leaves none.
 Shape choose(const Fabric& fabric, const Demand& demand);

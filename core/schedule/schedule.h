@@ -1,6 +1,7 @@
 // The one entry to all schedules.
 #pragma once
 
+#include "schedule/hierarchical.h"
 #include "schedule/log_step.h"
 #include "schedule/one_shot.h"
 #include "schedule/ring.h"
@@ -16,6 +17,7 @@ constexpr bool serves(const Shape& shape) {
   using enum Collective;
   if (shape.algorithm == Algorithm::one_shot) return true;
   if (shape.ranks == 1) return false;
+  if (shape.algorithm == Algorithm::hierarchical) return hierarchical::serves(shape);
   switch (shape.collective) {
     case all_reduce:
     case barrier:
@@ -39,8 +41,8 @@ constexpr bool folds_at_once(const Shape& shape) {
 }
 
 constexpr bool needs_scratch(const Shape& shape) {
-  return shape.algorithm == Algorithm::log_step &&
-         (shape.collective == Collective::all_gather || shape.collective == Collective::reduce_scatter);
+  return shape.algorithm == Algorithm::hierarchical ||
+         (shape.algorithm == Algorithm::log_step && has_blocks(shape.collective));
 }
 
 constexpr Extent extent(const Shape& shape, int rank) {
@@ -55,8 +57,10 @@ constexpr Extent extent(const Shape& shape, int rank) {
       return tree::extent(shape, rank);
     case Algorithm::log_step:
       return log_step::extent(shape, rank);
+    case Algorithm::hierarchical:
+      break;
   }
-  return {};
+  return hierarchical::extent(shape, rank);
 }
 
 constexpr Step step(const Shape& shape, int rank, Index at) {
@@ -71,8 +75,10 @@ constexpr Step step(const Shape& shape, int rank, Index at) {
       return tree::step(shape, rank, at);
     case Algorithm::log_step:
       return log_step::step(shape, rank, at);
+    case Algorithm::hierarchical:
+      break;
   }
-  return {};
+  return hierarchical::step(shape, rank, at);
 }
 
 constexpr Index after(Index at, Extent extent) {

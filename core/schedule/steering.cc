@@ -17,8 +17,8 @@ namespace {
 
 using Names = std::span<const char* const>;
 
-// NCCL's names for our algorithms, in their order, then its names that stand for none of them.
-constexpr std::array kNcclNames{"CollNetDirect", "NVLS", "Ring", "Tree", "PAT", "CollNetChain", "NVLSTree"};
+// NCCL's names for our algorithms, in their order, then the one that stands for none of them.
+constexpr std::array kNcclNames{"CollNetDirect", "NVLS", "Ring", "Tree", "PAT", "NVLSTree", "CollNetChain"};
 
 std::optional<size_t> position(Names names, std::string_view word) {
   const auto found =
@@ -84,8 +84,8 @@ auto read_clauses(Decider by, Parameter parameter, std::string_view text, int mo
 
 // A tag stands for every name that begins with it, such as RING_LL and RING_LL128.
 uint32_t read_tag(std::string_view tag) {
-  static constexpr std::array kRows{"COLLNET_DIRECT", "NVLS",     "RING", "TREE", "PAT",
-                                    "COLLNET_CHAIN",  "NVLSTREE", "SYMK"};
+  static constexpr std::array kRows{"COLLNET_DIRECT", "NVLS",          "RING", "TREE", "PAT",
+                                    "NVLSTREE",       "COLLNET_CHAIN", "SYMK"};
   const auto begins = [](std::string_view text, std::string_view start) {
     return same_word(text.substr(0, start.size()), start);
   };

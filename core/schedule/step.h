@@ -6,7 +6,16 @@
 #include <cstddef>
 #include <cstdint>
 
+// On the host, keeps a long schedule out of the loops that run the short ones. A kernel inlines everything.
+#if defined(__HIP__) || defined(__CUDACC__)
+#define WEFT_APART_ON_HOST
+#else
+#define WEFT_APART_ON_HOST [[gnu::noinline, gnu::flatten]]
+#endif
+
 namespace weft::schedule {
+
+struct Hierarchy;
 
 // The first five are numbered as NCCL's plugin ABIs number them.
 enum class Collective : uint8_t {
@@ -27,10 +36,10 @@ inline constexpr std::array kCollectiveNames{"Broadcast", "Reduce",   "AllGather
                                              "AllReduce", "AlltoAll", "AlltoAllv", "Gather",
                                              "Scatter",   "Barrier",  "Send",      "Recv"};
 
-enum class Algorithm : uint8_t { one_shot, two_shot, ring, tree, log_step };
+enum class Algorithm : uint8_t { one_shot, two_shot, ring, tree, log_step, hierarchical };
 inline constexpr std::array kAlgorithms{Algorithm::one_shot, Algorithm::two_shot, Algorithm::ring,
-                                        Algorithm::tree, Algorithm::log_step};
-inline constexpr std::array kAlgorithmNames{"OneShot", "TwoShot", "Ring", "Tree", "LogStep"};
+                                        Algorithm::tree,     Algorithm::log_step, Algorithm::hierarchical};
+inline constexpr std::array kAlgorithmNames{"OneShot", "TwoShot", "Ring", "Tree", "LogStep", "Hierarchical"};
 
 // Numbered as NCCL's plugin ABIs number them. The first two are always copied, and LL goes in short messages.
 enum class Protocol : uint8_t { ll, ll128, simple };
@@ -50,7 +59,7 @@ constexpr const char* name(Protocol protocol) { return kProtocolNames[static_cas
 
 // Its row in NCCL's tables, as NCCL_ALGO_* gives it.
 constexpr int nccl_row(Algorithm algorithm) {
-  return std::array{2, 4, 1, 0, 6}[static_cast<size_t>(algorithm)];
+  return std::array{2, 4, 1, 0, 6, 5}[static_cast<size_t>(algorithm)];
 }
 
 // Whether settings and tuners have a say in its schedule.
@@ -61,6 +70,15 @@ constexpr bool reduces(Collective collective) {
   using enum Collective;
   return collective == all_reduce || collective == reduce || collective == reduce_scatter ||
          collective == barrier;
+}
+
+// Whether one of its buffers has a block for each rank, and the other a single one.
+constexpr bool has_blocks(Collective collective) {
+  return collective == Collective::all_gather || collective == Collective::reduce_scatter;
+}
+
+constexpr bool is_one_way(Collective collective) {
+  return collective == Collective::broadcast || collective == Collective::reduce;
 }
 
 constexpr bool is_point_to_point(Collective collective) {
@@ -78,7 +96,7 @@ struct UnevenBlock {
   size_t send_count, send_offset, recv_count, recv_offset;
 };
 
-// Sizes are in elements. All ranks hold the same values, but for the last two.
+// Sizes are in elements. All ranks hold the same values, but for `in_place` and `uneven`.
 struct Shape {
   Collective collective = Collective::all_reduce;
   Algorithm algorithm = Algorithm::one_shot;
@@ -90,7 +108,9 @@ struct Shape {
   size_t slice = 1;  // The most that one message holds.
   size_t grain = 1;  // A buffer is shared out among ranks in multiples of this, which divides `slice`.
   bool in_place = false;
-  const UnevenBlock* uneven = nullptr;  // For AlltoAllv, one for each rank.
+  Algorithm across = Algorithm::ring;    // This and the next are for a hierarchical schedule: the flat one
+  const Hierarchy* hierarchy = nullptr;  // among its machines, and who is on which.
+  const UnevenBlock* uneven = nullptr;   // For AlltoAllv, one for each rank.
 
   bool operator==(const Shape&) const = default;
 };
@@ -177,6 +197,11 @@ constexpr Range piece_of_round(size_t count, size_t size, size_t round) {
   return piece(count, size, round < rounds ? rounds - 1 - round : round);
 }
 
+// One of so many even shares of [0, count), in multiples of `grain`. The last ones may be short or empty.
+constexpr Range share(size_t count, size_t grain, int owners, int owner) {
+  return piece(count, pieces(count, grain * owners) * grain, owner);
+}
+
 // A round of a two-shot or ring reduction covers one slice for each rank. A short round is shared out
 // evenly.
 constexpr size_t shared_out_rounds(const Shape& shape) {
@@ -185,8 +210,8 @@ constexpr size_t shared_out_rounds(const Shape& shape) {
 
 constexpr Range share_of(const Shape& shape, size_t round, int owner) {
   const Range whole = piece_of_round(shape.count, shape.slice * shape.ranks, round);
-  const Range share = piece(whole.count, pieces(whole.count, shape.grain * shape.ranks) * shape.grain, owner);
-  return {whole.offset + share.offset, share.count};
+  const Range part = share(whole.count, shape.grain, shape.ranks, owner);
+  return {whole.offset + part.offset, part.count};
 }
 
 }  // namespace weft::schedule

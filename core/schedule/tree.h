@@ -55,7 +55,7 @@ constexpr Step down(const Node& self, Range part) {
 
 constexpr Extent extent(const Shape& shape, int rank) {
   const size_t slices = pieces(shape.count, shape.slice);
-  if (shape.collective == Collective::broadcast || shape.collective == Collective::reduce) return {slices, 1};
+  if (is_one_way(shape.collective)) return {slices, 1};
   const Node self = node(shape, rank);
   return {slices + lag(self), self.depth == 0 ? 1 : 2};
 }

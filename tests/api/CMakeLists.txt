@@ -1,6 +1,6 @@
 weft_test(api
   SOURCES bad_input_test.cc call_check_test.cc collectives_test.cc failures_test.cc gpu_test.cc groups_test.cc
-          life_cycle_test.cc reshaping_test.cc streams_test.cc surroundings_test.cc
+          life_cycle_test.cc machines_test.cc reshaping_test.cc streams_test.cc surroundings_test.cc
           one_sided_test.cc suspend_test.cc variants_test.cc
   USES weft_test_support)
 add_library(awkward_net MODULE awkward_net.cc)

@@ -230,9 +230,10 @@ TEST(Algorithms, RunWhatTheyServeAndRefuseTheRest) {
 }
 
 TEST(Algorithms, GiveAllRanksTheSameBits) {
-  for (const char* algorithm : {"OneShot", "TwoShot", "Ring", "Tree", "LogStep"}) {
+  for (const char* algorithm : {"OneShot", "TwoShot", "Ring", "Tree", "LogStep", "Hierarchical"}) {
     const std::string setting = std::string("AllReduce:") + algorithm;
-    run({.ranks = 5, .settings = {{"NCCL_ALGO", setting.c_str()}}}, [](Rank& me) {
+    const Route route = setting.ends_with("Hierarchical") ? Route::mixed : Route::shared_memory;
+    run({.ranks = 5, .route = route, .settings = {{"NCCL_ALGO", setting.c_str()}}}, [](Rank& me) {
       for (const ncclDataType_t type : {ncclFloat32, ncclBfloat16, ncclFloat8e4m3}) {
         for (const ncclRedOp_t op : {ncclSum, ncclAvg}) {
           Operation operation(me, {.count = 9001, .type = type, .op = op, .inputs = Inputs::inexact});

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "schedule/cost_model.h"
 #include "schedule/proven.h"
+#include "schedule/sites.h"
 
 namespace weft::schedule {
 namespace {
@@ -27,7 +28,9 @@ Fabric cluster(int ranks) {
 std::vector<Fabric> fabrics(int ranks) {
   Fabric crowded = one_machine(ranks);
   crowded.crowded = true;
-  return {one_machine(ranks), crowded, cluster(ranks)};
+  Fabric seated = cluster(ranks);
+  seated.seating = Seating::of(proof::round_robin(seated.machines, ranks));
+  return {one_machine(ranks), crowded, cluster(ranks), seated};
 }
 
 Steering nccl_algo(std::string_view text) {
@@ -142,8 +145,8 @@ TEST(Choice, SendsNoMoreThanItMustForHugeCallsOnThousandsOfRanks) {
 }
 
 TEST(Choice, FollowsNcclAlgo) {
-  Fabric fabric = one_machine(8);
   for (const Algorithm algorithm : kAlgorithms) {
+    Fabric fabric = proof::fabric_of(proof::in_order(1, {4, 4}));
     fabric.steering = nccl_algo(name(algorithm));
     for (const size_t count : kCounts) {
       EXPECT_EQ(choose(fabric, {all_reduce, count, 4}).algorithm, algorithm);
@@ -205,27 +208,28 @@ std::string allowed(std::string_view text, Collective collective = all_reduce) {
   return fmt::to_string(fmt::join(names, " "));
 }
 
-constexpr const char* kEverything = "OneShot TwoShot Ring Tree LogStep";
+constexpr const char* kEverything = "OneShot TwoShot Ring Tree LogStep Hierarchical";
 
 TEST(NcclAlgo, ListsOrExcludesAlgorithms) {
   EXPECT_EQ(allowed(""), kEverything);
   EXPECT_EQ(allowed("Tree,OneShot"), "OneShot Tree");
   EXPECT_EQ(allowed(" rING , logstep ;"), "Ring LogStep");
-  EXPECT_EQ(allowed("^Ring,Tree"), "OneShot TwoShot LogStep");
+  EXPECT_EQ(allowed("^Ring,Tree"), "OneShot TwoShot LogStep Hierarchical");
 }
 
 TEST(NcclAlgo, KnowsNcclsNames) {
   EXPECT_EQ(allowed("CollNetDirect"), "OneShot");
   EXPECT_EQ(allowed("NVLS"), "TwoShot");
   EXPECT_EQ(allowed("PAT"), "LogStep");
-  EXPECT_EQ(allowed("CollNetChain,NVLSTree"), "");
-  EXPECT_EQ(allowed("^CollNetChain,NVLSTree"), kEverything);
+  EXPECT_EQ(allowed("NVLSTree"), "Hierarchical");
+  EXPECT_EQ(allowed("CollNetChain"), "");
+  EXPECT_EQ(allowed("^CollNetChain"), kEverything);
 }
 
 TEST(NcclAlgo, LetsAClauseOverrideOneCollective) {
   constexpr const char* kText = "Ring,Tree; allgather : ^PAT;Broadcast:OneShot";
   EXPECT_EQ(allowed(kText, reduce), "Ring Tree");
-  EXPECT_EQ(allowed(kText, all_gather), "OneShot TwoShot Ring Tree");
+  EXPECT_EQ(allowed(kText, all_gather), "OneShot TwoShot Ring Tree Hierarchical");
   EXPECT_EQ(allowed(kText, broadcast), "OneShot");
   EXPECT_EQ(allowed(kText, barrier), kEverything);
   EXPECT_EQ(allowed("AllReduce:Tree", reduce), kEverything);

@@ -16,18 +16,6 @@ using enum Algorithm;
 constexpr std::array kEvenCollectives{broadcast,  reduce, all_gather, reduce_scatter, all_reduce,
                                       all_to_all, gather, scatter,    barrier};
 
-enum class Placement : uint8_t { apart, in_place, mixed };
-constexpr std::array kPlacements{Placement::apart, Placement::in_place, Placement::mixed};
-
-Call placed(const Shape& shape, Placement placement) {
-  Call call = on_every_rank(shape);
-  for (int rank = 0; rank < shape.ranks; ++rank) {
-    const bool wanted = placement == Placement::mixed ? rank % 3 == 1 : placement == Placement::in_place;
-    call[rank].in_place = wanted && shape.collective != all_to_all;
-  }
-  return call;
-}
-
 bool shares_out(const Shape& shape) {
   return shape.algorithm == two_shot ||
          (shape.algorithm == ring && (shape.collective == all_reduce || shape.collective == barrier));
@@ -186,7 +174,8 @@ Number between(Number least, Number most) {
 TEST(RandomShapes, AreProven) {
   EXPECT_TRUE(rc::check([] {
     const int ranks = between(1, 24);
-    const auto shapes = served_shapes(ranks == 1 ? one_shot : *rc::gen::elementOf(kAlgorithms), ranks);
+    const auto shapes = served_shapes(
+        ranks == 1 ? one_shot : *rc::gen::element(one_shot, two_shot, ring, tree, log_step), ranks);
     Shape shape = *rc::gen::elementOf(shapes);
     shape.root = between(0, ranks - 1);
     shape.grain = between<size_t>(1, 8);

@@ -31,7 +31,7 @@ void expect_question(int version, const FakeQuestion& question) {
   const bool has_two_shot = question.function == ncclFuncAllReduce || question.function == ncclFuncReduce;
   if (version == 2) {
     EXPECT_EQ((std::array{question.has_collnet, question.has_nvls, *question.algorithm, *question.protocol}),
-              (std::array{1, has_two_shot ? 1 : 0, -1, -1}));
+              (std::array{1, 1, -1, -1}));
     return;
   }
   EXPECT_EQ(std::pair(question.algorithms, question.protocols), std::pair(7, 3));
@@ -39,7 +39,7 @@ void expect_question(int version, const FakeQuestion& question) {
     EXPECT_GT(question.costs[NCCL_ALGO_RING][protocol], 0);
     EXPECT_EQ(question.costs[NCCL_ALGO_NVLS][protocol] > 0, has_two_shot);
     EXPECT_EQ(question.costs[NCCL_ALGO_COLLNET_CHAIN][protocol], -1);
-    EXPECT_EQ(question.costs[NCCL_ALGO_NVLS_TREE][protocol], -1);
+    EXPECT_GT(question.costs[NCCL_ALGO_NVLS_TREE][protocol], 0);
   }
 }
 
@@ -253,7 +253,7 @@ TEST(Tuner, IsOverruledWithAReasonOnce) {
     overruled("Fake is overruled: it revived Tree/LL for AllGather, which is unavailable: it cannot run",
               own);
     script.adjust = [](const FakeQuestion& question) {
-      question.costs[NCCL_ALGO_NVLS_TREE][NCCL_PROTO_LL] = 0;
+      question.costs[NCCL_ALGO_COLLNET_CHAIN][NCCL_PROTO_LL] = 0;
     };
     overruled("Weft has no such algorithm", own);
     script.adjust = [](const FakeQuestion& question) {

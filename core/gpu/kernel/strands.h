@@ -84,7 +84,7 @@ class Strands {
     turn_to(current_);
   }
 
-  // False if it has instead come to the end of a call.
+  // False if it has instead passed an idle step, or come to the end of a call.
   WEFT_DEVICE bool find_step(const Launch& launch, Task& task, Exchange& exchange) {
     Cursor& cursor = cursors_[current_];
     if (!is_loaded_) {
@@ -101,9 +101,13 @@ class Strands {
       if (!cursor.has_begun) begin_call(task, cursor);
       task.sequence = cursor.sequence;
     }
-    for (; task.has_step(cursor.at); cursor.at = task.after(cursor.at)) {
+    // No loop, out of which the compiler would lift more of the schedules' conditions than registers hold.
+    if (task.has_step(cursor.at)) {
       const schedule::Step step = task.step(cursor.at);
-      if (!step.source && step.from.count == 0) continue;
+      if (!step.source && step.from.count == 0) {
+        cursor.at = task.after(cursor.at);
+        return false;
+      }
       exchange.prepare(task, step);
       return true;
     }

@@ -1,6 +1,6 @@
 set(reference ${PROJECT_SOURCE_DIR}/tests/kernels/reference.cc)
 weft_test(gpu_kernel SOURCES rig.cc numerics_test.cc protocol_test.cc schedules_test.cc ${reference}
-          USES weft_emulator)
+          USES weft_emulator weft_schedule)
 set_source_files_properties(${reference} PROPERTIES COMPILE_OPTIONS -O1)
 
 if(NOT TARGET weft-gpu-hip AND NOT TARGET weft-gpu-cuda)

@@ -7,6 +7,7 @@
 
 #include "gpu/kernel/rig.h"
 #include "schedule/schedule.h"
+#include "schedule/seating.h"
 
 namespace weft::gpu::test {
 namespace {
@@ -138,6 +139,27 @@ TEST_P(Schedules, ThreeRanksOnTwoChannels) {
 // All ranks share a block, which shows that no strand holds up another.
 TEST_P(Schedules, LargeAndSmallJobs) {
   for (const int ranks : {1, 2, 5, 8}) check_all({.ranks = ranks, .slots_only = GetParam().slots_only}, 1);
+}
+
+TEST_P(Schedules, HierarchicalInEveryWayAcross) {
+  const std::vector<schedule::Site> sites{{0, 0}, {1, 0}, {2, 0}, {0, 1}, {1, 0}, {2, 0}, {1, 0}};
+  Rig rig({.ranks = 7, .slots_only = GetParam().slots_only});
+  const auto upload = [&](auto table) {
+    auto* const copy = rig.make<typename decltype(table)::value_type>(table.size());
+    rig.copy(copy, table.data(), table.size_bytes());
+    return copy;
+  };
+  const schedule::Hierarchy tables = schedule::Seating::of(sites)->copied(upload);
+  Shape shape{.algorithm = schedule::Algorithm::hierarchical, .hierarchy = upload(std::span(&tables, 1))};
+  for (size_t collective = 0; collective < schedule::kSteerableCollectives; ++collective) {
+    for (const schedule::Algorithm across : schedule::hierarchical::kWaysAcross) {
+      shape.collective = static_cast<Collective>(collective);
+      shape.across = across;
+      shape.root = (shape.root + 2) % rig.ranks();
+      shape.in_place = !shape.in_place;
+      ASSERT_NO_FATAL_FAILURE(check(rig, shape, 0, 1));
+    }
+  }
 }
 
 TEST_P(Schedules, ASendGoesByItsCarriage) {

@@ -73,7 +73,7 @@ std::shared_ptr<Worker> Device::worker() const {
 }
 
 std::shared_ptr<ucp_context> Device::start_ucx() const {
-  ucp();
+  Library::load();
   const LogCapture capture;
   const SignalsBlocked blocked;
   Config config;
@@ -107,6 +107,7 @@ std::shared_ptr<ucp_context> Device::start_ucx() const {
 std::vector<Device> find_devices() {
   const Ports ports = choose_ports();
   std::vector<Device> devices;
+  devices.reserve(ports.rdma.size());
   for (const Port& port : ports.rdma) devices.emplace_back(port, ports);
   if (devices.empty()) devices.emplace_back(ports.interface, ports);
   devices.front().context();

@@ -37,12 +37,16 @@ Connector::Connector(std::shared_ptr<Worker> worker, const Handle& handle, const
 Connector::~Connector() {
   const Worker::Turn turn(*worker_);
   endpoint_.reset();
+  delivery_.reset();
 }
 
 std::unique_ptr<sdk::NetConnection> Connector::poll() {
   const Worker::Turn turn(*worker_);
   worker_->catch_up();
-  if (const std::optional<Token> token = endpoint_->token())
+  const std::optional<Token> token = endpoint_->token();
+  // A send ends once UCX has copied it, also on a path that leads nowhere.
+  if (token && !delivery_ && !endpoint_->has_failed()) delivery_ = endpoint_->flush();
+  if (token && delivery_ && delivery_->status() == UCS_OK)
     return std::make_unique<Sender>(worker_, std::move(endpoint_), *token);
   if (!endpoint_->has_failed() && Clock::now() - begun_ < kTimeToAnswer) return nullptr;
   const std::string cause = endpoint_->has_failed()

@@ -38,12 +38,13 @@ class Connector {
   Connector(const Connector&) = delete;
   ~Connector();
 
-  // The connection, once the token is on its way. That spends the connector.
+  // The connection, once the peer has the token. That spends the connector.
   std::unique_ptr<sdk::NetConnection> poll();
 
  private:
   std::shared_ptr<Worker> worker_;
   std::unique_ptr<Endpoint> endpoint_;
+  std::optional<Request> delivery_;
   Clock::time_point begun_ = Clock::now();
 };
 

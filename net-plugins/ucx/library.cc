@@ -75,12 +75,12 @@ void* symbol_in(void* library, const char* name) {
 
 }  // namespace
 
-const Library& Library::get() {
+void Library::load() {
   static const Library library;
-  return library;
+  instance_ = &library;
 }
 
-void* Library::load() {
+void* Library::open() {
   const SignalsBlocked blocked;
   const SignalHandlers programs;
   void* library = nullptr;

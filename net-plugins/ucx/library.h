@@ -18,19 +18,21 @@ using sdk::Error;
 
 class Library {
  public:
-  // Throws if UCX is missing or too old.
-  static const Library& get();
+  // Before any use of UCX. Throws if it is missing or too old.
+  static void load();
+  static const Library& loaded() noexcept { return *instance_; }
 
  private:
   Library() = default;
-  static void* load();
+  static void* open();
   void* find(const char* name) const;
 
-  void* handle_ = load();
+  static inline std::atomic<const Library*> instance_;
+  void* handle_ = open();
 
  public:
-#define WEFT_UCX_SYMBOL(name, symbol) \
-  decltype(&::symbol) name = reinterpret_cast<decltype(name)>(find(#symbol))
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name.
+#define WEFT_UCX_SYMBOL(name, of) decltype(&::of) name = reinterpret_cast<decltype(&::of)>(find(#of))
 #define WEFT_UCX_FUNCTION(name) WEFT_UCX_SYMBOL(name, ucp_##name)
   WEFT_UCX_FUNCTION(cleanup);
   WEFT_UCX_FUNCTION(config_modify);
@@ -68,7 +70,7 @@ class Library {
 #undef WEFT_UCX_SYMBOL
 };
 
-inline const Library& ucp() { return Library::get(); }
+inline const Library& ucp() noexcept { return Library::loaded(); }
 
 // UCX explains a failure only in its log, which is standard output. While one of these exists, the thread's
 // errors and warnings go to the host's log instead, and are kept for `explain`.

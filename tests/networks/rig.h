@@ -34,7 +34,7 @@ void must(ncclResult_t result);
 std::string error_of(const std::function<void()>& call);
 
 template <typename... Words>
-auto mentions(Words... words) {
+auto mentions(const Words&... words) {
   return testing::AllOf(testing::HasSubstr(words)...);
 }
 

@@ -12,14 +12,20 @@ step() {
   echo "$1 took $SECONDS s"
 }
 
-tables=()
+extent_of_check=()
 device_tests='OnRdma*:InGuest*'
 api_tests='Briefly.EveryColl*:Briefly.Destroy*:Collectives.*:SendRecv.*:Groups.*:OneThread.*:OneSided.*:Suspend.*'
 api_tests+=':Disagreement.*:KilledRank.*:LeavingRank.*:ExitingRank.*:Abort.*:Timeout.*:Shrink.*:Recovery.*:Revoke.*'
 api_tests+=-Collectives.AreRightOverSharedMemory:Collectives.AreRightWithoutPeerAccess
 if [[ $extent == quick ]]; then
-  tables=(--table ncclNetPlugin_v12)
+  extent_of_check=(--table ncclNetPlugin_v12)
   api_tests='Briefly.EveryColl*:KilledRank.EndsTheCalls*:Abort.FromAnotherThread*'
+fi
+# Without KVM, a process takes the guest about a second to start.
+if [[ $extent == quick && -n ${TEST_IN_GUEST:-} ]]; then
+  extent_of_check+=(--rule large-receive)
+  device_tests='OnRdmaVerbs.*:InGuestVerbs.*:InGuestVerbsJobs.RanksOnTwo*:InGuestUcx.EachPort*'
+  api_tests='Briefly.EveryColl*'
 fi
 
 [[ -z ${TEST_RDMA_DEVICE:-} ]] ||
@@ -29,7 +35,7 @@ for plugin; do
   [[ -z ${TEST_RDMA_DEVICE:-} ]] ||
     device=(NCCL_IB_DISABLE=0 "NCCL_IB_HCA==$TEST_RDMA_DEVICE:1" "UCX_NET_DEVICES=$TEST_RDMA_DEVICE:1")
   step "weft check of $plugin" "${device[@]}" \
-    "$build/bin/weft" check "$build/lib/weft/libnccl-net-$plugin.so" --timeout 120 "${tables[@]}"
+    "$build/bin/weft" check "$build/lib/weft/libnccl-net-$plugin.so" --timeout 120 "${extent_of_check[@]}"
   step "tests/api over $plugin" TEST_NET_PLUGIN="$plugin" "$build/tests/api/api_test" --gtest_filter="$api_tests"
 done
 ((${#failed[@]} == 0)) || printf 'FAILED: %s\n' "${failed[@]}"

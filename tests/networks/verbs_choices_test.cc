@@ -15,7 +15,7 @@ using testing::HasSubstr;
 using testing::ThrowsMessage;
 
 template <typename... Words>
-auto refuses_with(Words... words) {
+auto refuses_with(const Words&... words) {
   return ThrowsMessage<std::invalid_argument>(testing::AllOf(HasSubstr(words)...));
 }
 

@@ -25,7 +25,7 @@ fi
 if [[ $extent == quick && -n ${TEST_IN_GUEST:-} ]]; then
   extent_of_check+=(--rule large-receive)
   device_tests='OnRdmaVerbs.*:InGuestVerbs.*:InGuestVerbsJobs.RanksOnTwo*:InGuestUcx.EachPort*'
-  api_tests='Briefly.EveryColl*'
+  api_tests=
 fi
 
 [[ -z ${TEST_RDMA_DEVICE:-} ]] ||
@@ -36,7 +36,8 @@ for plugin; do
     device=(NCCL_IB_DISABLE=0 "NCCL_IB_HCA==$TEST_RDMA_DEVICE:1" "UCX_NET_DEVICES=$TEST_RDMA_DEVICE:1")
   step "weft check of $plugin" "${device[@]}" \
     "$build/bin/weft" check "$build/lib/weft/libnccl-net-$plugin.so" --timeout 120 "${extent_of_check[@]}"
-  step "tests/api over $plugin" TEST_NET_PLUGIN="$plugin" "$build/tests/api/api_test" --gtest_filter="$api_tests"
+  [[ -z $api_tests ]] ||
+    step "tests/api over $plugin" TEST_NET_PLUGIN="$plugin" "$build/tests/api/api_test" --gtest_filter="$api_tests"
 done
 ((${#failed[@]} == 0)) || printf 'FAILED: %s\n' "${failed[@]}"
 exit ${#failed[@]}

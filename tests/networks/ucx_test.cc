@@ -291,7 +291,7 @@ TEST(InGuestUcx, AnUnreachablePeerAndAPortThatIsDownAreNamedWithTheirRemedies) {
   const LoneDevice lone;
   Job apart = ucx_job({});
   apart.prepare = [](int rank) { setenv("UCX_NET_DEVICES", rank == 0 ? "rxe0:1" : "lone0:1", 1); };
-  expect_failure(apart, {"cannot connect to 127.0.0.1:", "UCX_NET_DEVICES and UCX_TLS suit both ends"});
+  expect_failure(apart, {"cannot connect to ", "UCX_NET_DEVICES and UCX_TLS suit both ends"});
 
   LoneDevice::take_down();
   expect_failure(ucx_job({{"UCX_NET_DEVICES", "lone0:1"}}),

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <climits>
 #include <map>
 
 #include "schedule/step.h"
@@ -50,7 +49,7 @@ std::shared_ptr<const Seating> Seating::of(std::span<const Site> ranks) {
   return std::make_shared<const Seating>(std::move(machines));
 }
 
-Seating::Seating(std::vector<Machine> machines) : smallest_(INT_MAX) {
+Seating::Seating(std::vector<Machine> machines) {
   hierarchy_ = {.machines = static_cast<int>(machines.size()), .rails = INT_MAX};
   size_t ranks = 0;
   for (const Machine& machine : machines) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <memory>
 #include <span>
 #include <vector>
@@ -54,7 +55,7 @@ class Seating {
   std::vector<int> members_;
   std::vector<int> starts_{0};
   Hierarchy hierarchy_;
-  int smallest_;
+  int smallest_ = INT_MAX;
   int ring_exits_;
   int local_stages_;
 };

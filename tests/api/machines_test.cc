@@ -102,21 +102,23 @@ size_t bytes_sent_on_eth0() {
   return number;
 }
 
+// ThreadSanitizer would shadow 256 MiB, and see nothing that the other tests do not show it.
+#ifndef __SANITIZE_THREAD__
 TEST(OnHostCluster, AnAllReduceSendsWithin5PercentOfTheLeastPossible) {
   constexpr int kMachines = 4;
   constexpr size_t kBytes = 16 << 20;
   const Cluster cluster(kMachines);
   run({.ranks = 4 * kMachines, .device = Device::host, .prepare = [&](int rank) { cluster.enter(rank / 4); }},
       [&](Rank& me) {
-        std::vector<float> values(kBytes / sizeof(float), static_cast<float>(me.rank));
+        std::vector<int> values(kBytes / sizeof(int), me.rank);
         const size_t before = bytes_sent_on_eth0();
         me.meet();
-        ASSERT_OK(ncclAllReduce(values.data(), values.data(), values.size(), ncclFloat32, ncclSum, me.comm,
-                                nullptr));
+        ASSERT_OK(
+            ncclAllReduce(values.data(), values.data(), values.size(), ncclInt32, ncclSum, me.comm, nullptr));
         me.meet();
         size_t sent = me.rank % 4 == 0 ? bytes_sent_on_eth0() - before : 0;
         EXPECT_TRUE(values.front() == 120 &&
-                    std::memcmp(values.data(), &values[1], kBytes - sizeof(float)) == 0);
+                    std::memcmp(values.data(), &values[1], kBytes - sizeof(int)) == 0);
         me.meet();
         ASSERT_OK(ncclAllReduce(&sent, &sent, 1, ncclUint64, ncclSum, me.comm, nullptr));
         if (me.rank > 0) return;
@@ -126,6 +128,7 @@ TEST(OnHostCluster, AnAllReduceSendsWithin5PercentOfTheLeastPossible) {
         EXPECT_THAT(sent, testing::AllOf(testing::Ge(kLeast), testing::Le(kLeast + kLeast / 20)));
       });
 }
+#endif
 
 // Like containers that are given their host's name.
 TEST(OnHostCluster, RanksOfOneNameThatCannotShareMemoryTakeTheNetwork) {

@@ -131,9 +131,7 @@ class Actor {
     say(fmt::format("got error {}: {}", static_cast<int>(result), text));
     EXPECT_TRUE(step_->dooms_any(step_->cast())) << "no rank is lost in this step";
     EXPECT_TRUE(result == ncclRemoteError || result == ncclTimeout);
-    // To one that is cut off, the others are. One that is stopped may sleep through its own deadline.
-    if (step_->dooms(process_) || (step_->fault_of(process_) != nullptr && result == ncclTimeout))
-      return false;
+    if (step_->dooms(process_)) return false;  // To one that is cut off, the others are.
     // A rank that comes to a rendezvous which is over has nobody to ask, and can only name its host.
     const bool has_parent = step_->act != Act::init && me_.comm != nullptr;
     if (text.find("rendezvous") != text.npos && (!has_parent || text.find("node-") != text.npos))
@@ -200,7 +198,14 @@ class Actor {
   }
 
   // Only the deadline can name one that dies before it comes. Any other wait for it counts as a hang.
-  static void expect_absence(bool expected) { setenv("WEFT_INIT_TIMEOUT", expected ? "3" : "600", 1); }
+  // One that is merely stopped must be in time.
+  void expect_absence(bool expected) const {
+    std::chrono::seconds patience(expected ? 3 : 600);
+    for (const Fault& fault : step_->faults) {
+      if (!fault.is_fatal()) patience += std::chrono::ceil<std::chrono::seconds>(fault.pause);
+    }
+    setenv("WEFT_INIT_TIMEOUT", std::to_string(patience.count()).c_str(), 1);
+  }
 
   Member join(Stage::Notice& notice, const Team& team) {
     Member member = seat_in(team, process_);

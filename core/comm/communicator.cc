@@ -194,10 +194,8 @@ void Communicator::on_connected() {
   if (gpu_)
     log::info(NCCL_INIT, "rank {} runs on {}, with up to {} channels", rank_, device()->name(),
               fabric.blocks);
-  if (witness_) {
-    witness_->on_connected(ledger());
-    roll_call_.emplace(*witness_, ledger());
-  }
+  witness_->on_connected(ledger());
+  roll_call_.emplace(*witness_, ledger());
   initialized_.store(true, std::memory_order_release);
   Doorbell::of_this_process().ring();
 }
@@ -241,7 +239,7 @@ void Communicator::await_application() const {
 }
 
 void Communicator::on_census(int peer, bootstrap::Message& message) noexcept {
-  if (witness_) witness_->census().on_message(*mesh_, peer, message);
+  witness_->census().on_message(*mesh_, peer, message);
 }
 
 void Communicator::await_init() const {
@@ -377,7 +375,7 @@ void Communicator::leave(Farewell how) noexcept {
   const ControlLock lock;
   if (initialized_ && gpu_) gpu_->update_ledger();
   // Under NCCL_COMM_ID, a root of that secret may be the next communicator's.
-  if (!initialized_ && !job_.rank0_starts_root) bootstrap::Root::desert(job_.secret, rank_);
+  if (!job_.rank0_starts_root) bootstrap::Root::desert(job_.secret, rank_);
   left_ = true;
   roll_call_.reset();
   delete witness_.release();  // The lock is taken already.

@@ -195,7 +195,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   std::optional<Assembly> assembly_;
   std::optional<Audit> audit_;
   std::optional<Receipts> receipts_;
-  bootstrap::LockedPtr<Witness> witness_;  // These two last until it leaves.
+  bootstrap::LockedPtr<Witness> witness_;  // These two last until it leaves, when the mesh falls silent.
   std::optional<RollCall> roll_call_;
   std::optional<host::Stream> own_stream_;
   std::thread plugin_starter_;

@@ -1,8 +1,8 @@
 set(fakes ${CMAKE_CURRENT_BINARY_DIR}/fakes)
 
 weft_test(life_cycle
-  SOURCES abort_test.cc audit_test.cc call_check_test.cc config_test.cc creation_test.cc ending_test.cc
-          id_test.cc order_test.cc sabotage.cc seams.cc sweep_test.cc
+  SOURCES abort_test.cc audit_test.cc call_check_test.cc census_test.cc config_test.cc creation_test.cc
+          ending_test.cc id_test.cc order_test.cc sabotage.cc seams.cc sweep_test.cc
   USES weft_test_support weft_comm ${CMAKE_DL_LIBS})
 target_compile_definitions(life_cycle_test PRIVATE FAKES="${fakes}"
                                                    SOCKET_PLUGIN="$<TARGET_FILE:nccl-net-socket>")

@@ -71,6 +71,36 @@ TEST(Abort, EndsAnInitThatWaitsForOtherRanksAndTellsThem) {
   });
 }
 
+TEST(Abort, BeforeARankHasAskedToJoinFailsTheOthersAtOnce) {
+  launch(with_fakes({.ranks = 1, .device = Device::host}), [](Rank& me) {
+    const ncclUniqueId id = new_id();
+    std::optional<Stuck> stuck("net.init");
+    me.comm = begin_joining(2, id, 0);
+    stuck->await_caller();
+    end_promptly(me.comm);
+    stuck.reset();
+    EXPECT_ERROR(ncclCommInitRank(&me.comm, 2, id, 1), ncclRemoteError, "rank 0 left before init");
+  });
+}
+
+TEST(Abort, UnderCommIdLeavesTheNextCommunicatorsRendezvousAlone) {
+  const std::string address = free_loopback_address();
+  const auto body = [](Rank&) {
+    const std::array earlier{begin_joining(2, new_id(), 0), begin_joining(2, new_id(), 1)};
+    for (ncclComm_t comm : earlier) ASSERT_OK(settle(ncclInProgress, comm));
+    ncclComm_t first = begin_joining(2, new_id(), 0);
+    std::this_thread::sleep_for(100ms);
+    for (ncclComm_t comm : earlier) end_promptly(comm);
+    const std::array later{first, begin_joining(2, new_id(), 1)};
+    for (ncclComm_t comm : later) EXPECT_OK(settle(ncclInProgress, comm));
+    for (ncclComm_t comm : later) end_promptly(comm);
+  };
+  launch({.ranks = 1,
+          .device = Device::host,
+          .settings = {{"NCCL_COMM_ID", address.c_str()}, {"WEFT_JOB_SECRET", "ours"}}},
+         body);
+}
+
 TEST(Abort, AndDestroyMayComeAtAnyMomentOfAnInit) {
   for (const Device device : {Device::host, Device::emulated}) {
     const auto body = [] {

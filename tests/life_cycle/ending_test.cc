@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "comm/communicator.h"
 #include "life_cycle/helpers.h"
 
 namespace weft::test {
@@ -339,6 +340,36 @@ TEST(Ending, OfAParentInAGroupFailsItsSplit) {
     EXPECT_ERROR(ncclGroupEnd(), ncclInvalidUsage, "aborted");
     EXPECT_EQ(child, nullptr);
   });
+}
+
+// A shrink needs no sound parent, so the parent's failure alone would not end it.
+TEST(Ending, ByRevokeEndsAShrinkThatWaitsForOthers) {
+  launch({.ranks = 3, .device = Device::host}, [](Rank& me) {
+    join_without_blocking(me);
+    if (me.rank == 0) {
+      int excluded = 2;
+      ncclComm_t child = nullptr;
+      EXPECT_EQ(ncclCommShrink(me.comm, &excluded, 1, &child, nullptr, NCCL_SHRINK_DEFAULT), ncclInProgress);
+      EXPECT_ERROR(settle(ncclCommRevoke(me.comm, 0), me.comm), ncclInvalidUsage, "revoked");
+      EXPECT_EQ(child, nullptr);
+    }
+    me.meet();
+    me.destroy();
+  });
+}
+
+// No seam can hold a caller between its look at the handle and the control lock, so this goes below the API.
+TEST(Ending, ByAbortMayOvertakeARevokeOrAGrow) {
+  const std::string plugins = std::filesystem::path(SOCKET_PLUGIN).parent_path();
+  launch({.ranks = 1, .device = Device::host, .settings = {{"WEFT_PLUGIN_PATH", plugins.c_str()}}},
+         [](Rank&) {
+           const comm::CommunicatorPtr comm(
+               new comm::Communicator(bootstrap::JobId::make(), 1, 0, {}, [] { return std::nullopt; }));
+           comm->await_init();
+           comm->abort();
+           comm->revoke();
+           EXPECT_THAT(error_of([&] { comm->offspring().invite(); }), HasSubstr("was aborted"));
+         });
 }
 
 TEST(Ending, ByAbortNeedsNoMemoryEvenAtTheStartOfInit) {

@@ -180,7 +180,7 @@ constexpr Sweep kSweeps[] = {
     {"AllocationOverMemory", Victim::allocation, Route::shared_memory, "none", false, 61},
     {"AllocationOverSockets", Victim::allocation, Route::sockets, "fake", false, 67},
     {"AllocationAtFirstUse", Victim::allocation, Route::shared_memory, "none", true, 307},
-    {"AllocationInInitAll", Victim::allocation, Route::shared_memory, "none", false, 5, true},
+    {"AllocationInInitAll", Victim::allocation, Route::shared_memory, "none", false, 1, true},
     {"SystemCallOverMemory", Victim::system_call, Route::shared_memory, "none", false, 7},
     {"SystemCallOverSockets", Victim::system_call, Route::sockets, "fake", false, 11},
     {"SystemCallAtFirstUse", Victim::system_call, Route::shared_memory, "none", true, 37},

@@ -7,6 +7,7 @@ Verdicts are kept until a source changes, so a run that was cut short goes on wh
 import argparse
 import array
 import contextlib
+import doctest
 import hashlib
 import json
 import os
@@ -43,6 +44,7 @@ NOT_LIFE_CYCLE = {
     for name in ("on_message", "on_tick", "gpu_engine", "planner", "forgo", "add_region", "remove_region")
 }
 LEAST_SHARE = 0.97
+LONGEST_SECONDS = 120  # Of a test.
 CORES = len(os.sched_getaffinity(0))
 # A mutant may dial or signal anything. The shell stays, as process 1, to reap orphans.
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
@@ -76,16 +78,22 @@ class Test:
     def trace(self) -> None:
         with tempfile.TemporaryFile("a+b") as trace:
             began = time.monotonic()
-            if not self.passes(120, {"MUTANT_TRACE": str(trace.fileno())}, (trace.fileno(),)):
+            if not self.passes(LONGEST_SECONDS, {"MUTANT_TRACE": str(trace.fileno())}, (trace.fileno(),)):
                 raise SystemExit(f"{self.name} fails without any mutant")
             self.seconds = time.monotonic() - began
             trace.seek(0)
             self.probes = frozenset(array.array("i", trace.read()))
 
     def kills(self, mutant: Mutant) -> bool:
-        """It must fail twice, so that a busy machine kills nothing."""
-        limits = (2 * self.seconds + 1, 3 * self.seconds + 3)
-        return not any(self.passes(limit, {"MUTANT": str(mutant.number)}) for limit in limits)
+        """It must fail twice, and pass without the mutant in between, so that a busy machine kills nothing."""
+        limit, mutated = 2 * self.seconds + 1, {"MUTANT": str(mutant.number)}
+        while not self.passes(limit, mutated):
+            if self.passes(limit, {}):
+                return not self.passes(2 * limit, mutated)
+            limit *= 2
+            if limit > LONGEST_SECONDS:
+                raise SystemExit(f"{self.name} fails without any mutant")
+        return False
 
 
 class Memory:
@@ -251,6 +259,8 @@ def main() -> int:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     deadline = time.monotonic() + 60 * arguments.minutes
     files = [path for path in FILES if path in (arguments.files or FILES)]
+    if doctest.testmod(sys.modules[Source.__module__]).failed:
+        raise SystemExit("the rules do not make the mutants that they should")
     memory = Memory()
     mutants, tests = build(memory)
     trial = Trial(memory, mutants, tests)

@@ -131,6 +131,10 @@ class Source:
 
 
 def variants_of(line: str) -> list[str]:
+    """
+    >>> variants_of('return a == b && c("1 + 1");')
+    ['return a != b && c("1 + 1");', 'return a == b || c("1 + 1");']
+    """
     strings = re.findall(STRING, line)
     masked = re.sub(STRING, '""', line)
     with contextlib.redirect_stdout(io.StringIO()):

@@ -98,8 +98,10 @@ TEST(Audit, ReportsEachCallOnceAndNotTooOften) {
     ours.tick(1399ms);
     ours.begin(1);
     ours.tick(1400ms);
+    ours.begin(1);
     ours.tick(5000ms);
-    EXPECT_THAT(ours.reports_to(theirs), ElementsAre(ElementsAre(0), ElementsAre(1, 2)));
+    ours.tick(9000ms);
+    EXPECT_THAT(ours.reports_to(theirs), ElementsAre(ElementsAre(0), ElementsAre(1, 2), ElementsAre(3)));
   });
 }
 

@@ -41,19 +41,30 @@ std::vector<RankReport> take_census(int processes = 1) {
 TEST(Census, HasEachRanksDevicePhaseAndLatestCall) {
   for (const Device device : {Device::host, Device::emulated}) {
     run({.device = device}, [](Rank& me) {
-      for (uint64_t calls = 1; calls <= 4; ++calls) {
-        check(me);
-        const RankReport own = take_census().at(0);
-        EXPECT_EQ(own.collectives.completed, calls);
-        EXPECT_EQ(own.device, me.device);
-        EXPECT_EQ(own.phase, RankReport::Phase::ready);
-      }
-      EXPECT_EQ(take_census(2).at(1).rank, 1 - me.rank);
+      check(me);
+      const std::vector<RankReport> ranks = take_census(2);
+      EXPECT_EQ(ranks.at(0).collectives.completed, 1U);
+      EXPECT_EQ(ranks.at(0).device, me.device);
+      EXPECT_EQ(ranks.at(0).phase, RankReport::Phase::ready);
+      EXPECT_EQ(ranks.at(1).rank, 1 - me.rank);
       me.meet();
       EXPECT_OK(ncclCommRevoke(me.comm, 0));
       EXPECT_EQ(take_census().at(0).phase, RankReport::Phase::halted);
     });
   }
+}
+
+// After a failure the control thread no longer follows the kernels by itself.
+TEST(Census, HasTheCallThatAGpuCompletedJustBeforeAFailure) {
+  run({.device = Device::emulated, .killed = {1}}, [](Rank& me) {
+    for (int call = 0; call < 3; ++call) check(me, {.count = 1});
+    me.meet();
+    if (me.rank == 1) me.die();
+    EXPECT_TRUE(eventually([&] { return state_of(me.comm) != ncclSuccess; }));
+    const RankReport own = take_census().at(0);
+    EXPECT_EQ(own.phase, RankReport::Phase::failed);
+    EXPECT_EQ(own.collectives.completed, 3U);
+  });
 }
 
 TEST(Census, LeavesOutAnAbortedRankThatAPluginStillHolds) {

@@ -2,6 +2,9 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
+#include <filesystem>
+#include <fstream>
+
 #include "api/window.h"
 #include "life_cycle/helpers.h"
 
@@ -192,6 +195,21 @@ TEST(Creation, StartsFewThreadsAndKeepsOnlyTheControlThread) {
       EXPECT_EQ(Debts::now().threads - stacks, 1);
       me.destroy();
     });
+  }
+}
+
+bool has_thread(const std::string& wanted) {
+  for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
+    if (std::string name; std::ifstream(thread.path() / "comm") >> name && name == wanted) return true;
+  }
+  return false;
+}
+
+TEST(Creation, OnAGpuStartsAProgressThreadOnlyForAProfilerOrANetwork) {
+  for (const bool has_profiler : {false, true}) {
+    const Job job{.ranks = 1, .device = Device::emulated};
+    run(has_profiler ? with_fakes(job) : job,
+        [&](Rank&) { EXPECT_TRUE(eventually([&] { return has_thread("weft-progress") == has_profiler; })); });
   }
 }
 

@@ -174,6 +174,17 @@ TEST(Ending, WithAKernelUnderWayFailsEvenAnIdlePeer) {
   }
 }
 
+TEST(Ending, ByAbortBetweenCallsFailsNoIdlePeer) {
+  run({.device = Device::host}, [](Rank& me) {
+    check(me);
+    if (me.rank == 1) me.abort();
+    me.meet();
+    if (me.rank == 1) return;
+    std::this_thread::sleep_for(kMoment);
+    EXPECT_OK(state_of(me.comm));
+  });
+}
+
 TEST(Ending, ByRevokeEndsCallsAndLeavesAHandleThatSaysSo) {
   run({.device = Device::host}, [](Rank& me) {
     const Stream stream;

@@ -135,6 +135,30 @@ TEST(Creation, OfAllRanksTakesTheListedDevicesOrLeavesNothing) {
   alone_with_fakes(body, Device::emulated);
 }
 
+// The sweeps fail each stack once, and so only ever the first rank's creation.
+TEST(Creation, OfAllRanksLeavesNoHandleIfALaterOneCannotBegin) {
+  alone_with_fakes([] {
+    ncclComm_t bystander =
+        lone_rank();  // It keeps the control thread, so that every turn makes the same calls.
+    for (int64_t call = 0, failures = 0;; ++call) {
+      std::array<ncclComm_t, 3> comms{};
+      forget_stacks();
+      arm(Victim::system_call, Threads::caller, call);
+      const ncclResult_t result = ncclCommInitAll(comms.data(), comms.size(), nullptr);
+      const bool has_struck = disarm().call != nullptr;
+      failures += result != ncclSuccess ? 1 : 0;
+      for (ncclComm_t comm : comms) {
+        EXPECT_EQ(comm != nullptr, result == ncclSuccess) << "system call " << call;
+        EXPECT_OK(ncclCommDestroy(comm));
+      }
+      if (has_struck) continue;
+      EXPECT_GE(failures, 3);
+      break;
+    }
+    EXPECT_OK(ncclCommDestroy(bystander));
+  });
+}
+
 TEST(Creation, StartsEachPluginAlsoIfItIsTheOnlyOne) {
   for (const bool tunes : {true, false}) {
     const auto body = [&] {

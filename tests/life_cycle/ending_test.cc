@@ -371,16 +371,14 @@ TEST(Ending, ByRevokeEndsAShrinkThatWaitsForOthers) {
 
 // No seam can hold a caller between its look at the handle and the control lock, so this goes below the API.
 TEST(Ending, ByAbortMayOvertakeARevokeOrAGrow) {
-  const std::string plugins = std::filesystem::path(SOCKET_PLUGIN).parent_path();
-  launch({.ranks = 1, .device = Device::host, .settings = {{"WEFT_PLUGIN_PATH", plugins.c_str()}}},
-         [](Rank&) {
-           const comm::CommunicatorPtr comm(
-               new comm::Communicator(bootstrap::JobId::make(), 1, 0, {}, [] { return std::nullopt; }));
-           comm->await_init();
-           comm->abort();
-           comm->revoke();
-           EXPECT_THAT(error_of([&] { comm->offspring().invite(); }), HasSubstr("was aborted"));
-         });
+  launch({.ranks = 1, .device = Device::host, .settings = {{"NCCL_DEBUG", "NONE"}}}, [](Rank&) {
+    const comm::CommunicatorPtr comm(
+        new comm::Communicator(bootstrap::JobId::make(), 1, 0, {}, [] { return std::nullopt; }));
+    comm->await_init();
+    comm->abort();
+    comm->revoke();
+    EXPECT_THAT(error_of([&] { comm->offspring().invite(); }), HasSubstr("was aborted"));
+  });
 }
 
 TEST(Ending, ByAbortNeedsNoMemoryEvenAtTheStartOfInit) {
@@ -447,9 +445,9 @@ TEST(Ending, WaitsForNoReceiptFromTheDeadOrWithoutMemory) {
 TEST(Ending, ByAnExitFirstSendsWhatAKernelHasLeftToTheNetwork) {
   launch({.route = Route::sockets, .device = Device::emulated}, [](Rank& me) {
     me.comm = me.connect().comm;
-    for (int i = 0; i < 2; ++i) {
+    for (int i = 0; i < 4; ++i) {  // Several, since an exit waits for the one that is in the plugin anyway.
       check(me, {.kind = me.rank == 1 ? Kind::send : Kind::recv, .count = 1, .root = 1 - me.rank});
-      if (me.rank == 1) slow_down_sends(kMoment);
+      if (me.rank == 1) slow_down_sends(2 * kMoment);
       if (i == 0) me.meet();
     }
     if (me.rank == 0) me.destroy();

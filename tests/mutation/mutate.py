@@ -85,7 +85,7 @@ class Test:
             self.probes = frozenset(array.array("i", trace.read()))
 
     def kills(self, mutant: Mutant) -> bool:
-        """It must fail twice, and pass without the mutant in between, so that a busy machine kills nothing."""
+        """It must fail twice and pass without the mutant in between, so a busy machine kills nothing."""
         limit, mutated = 2 * self.seconds + 1, {"MUTANT": str(mutant.number)}
         while not self.passes(limit, mutated):
             if self.passes(limit, {}):

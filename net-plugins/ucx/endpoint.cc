@@ -47,10 +47,10 @@ Endpoint::~Endpoint() {
   while (drop_message()) continue;
 }
 
-void Endpoint::send_token(const Token& token) {
+void Endpoint::send_token(const Token& token, size_t half) {
   token_ = token;
   if (!has_failed())
-    greeting_ = Request(ucp().stream_send_nbx(endpoint_, &token_, sizeof token_, &kPlainRequest));
+    greeting_ = Request(ucp().stream_send_nbx(endpoint_, &token_[half], sizeof token_[half], &kPlainRequest));
 }
 
 // Unlike a tagged message, a stream is known to come from this endpoint.

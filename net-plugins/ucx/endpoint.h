@@ -58,8 +58,8 @@ class Endpoint {
   bool has_failed() const { return has_failed_; }
   const std::string& failure() const { return failure_; }
 
-  // The connecting end sends the token, and the other receives it.
-  void send_token(const Token& token);
+  // The connecting end sends the token in halves, and the other receives it whole.
+  void send_token(const Token& token, size_t half);
   void receive_token();
   std::optional<Token> token() const;  // Once that has ended well.
 

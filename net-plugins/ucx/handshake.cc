@@ -31,7 +31,7 @@ Connector::Connector(std::shared_ptr<Worker> worker, const Handle& handle, const
   const Worker::Turn turn(*worker_);
   endpoint_ = std::make_unique<Endpoint>(*worker_, local, handle.address.seen_from(local));
   endpoint_->own(credit_tag(handle.token));
-  endpoint_->send_token(handle.token);
+  endpoint_->send_token(handle.token, 0);
 }
 
 Connector::~Connector() {
@@ -40,13 +40,21 @@ Connector::~Connector() {
   delivery_.reset();
 }
 
+// A send ends once UCX has copied it, also on a path that leads nowhere, so a flush must follow. It comes
+// before the second half, since a peer that has the whole token may leave without answering.
+void Connector::send_the_rest() {
+  const std::optional<Token> token = endpoint_->token();
+  if (!token || endpoint_->has_failed()) return;
+  if (!delivery_) delivery_ = endpoint_->flush();
+  was_answered_ = delivery_->status() == UCS_OK;
+  if (was_answered_) endpoint_->send_token(*token, 1);
+}
+
 std::unique_ptr<sdk::NetConnection> Connector::poll() {
   const Worker::Turn turn(*worker_);
   worker_->catch_up();
-  const std::optional<Token> token = endpoint_->token();
-  // A send ends once UCX has copied it, also on a path that leads nowhere.
-  if (token && !delivery_ && !endpoint_->has_failed()) delivery_ = endpoint_->flush();
-  if (token && delivery_ && delivery_->status() == UCS_OK)
+  if (!was_answered_) send_the_rest();
+  if (const std::optional<Token> token = endpoint_->token(); token && was_answered_)
     return std::make_unique<Sender>(worker_, std::move(endpoint_), *token);
   if (!endpoint_->has_failed() && Clock::now() - begun_ < kTimeToAnswer) return nullptr;
   const std::string cause = endpoint_->has_failed()

@@ -38,13 +38,16 @@ class Connector {
   Connector(const Connector&) = delete;
   ~Connector();
 
-  // The connection, once the peer has the token. That spends the connector.
+  // The connection, once the peer has answered and the token is on its way. That spends the connector.
   std::unique_ptr<sdk::NetConnection> poll();
 
  private:
+  void send_the_rest();
+
   std::shared_ptr<Worker> worker_;
   std::unique_ptr<Endpoint> endpoint_;
   std::optional<Request> delivery_;
+  bool was_answered_ = false;
   Clock::time_point begun_ = Clock::now();
 };
 

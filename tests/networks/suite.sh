@@ -19,7 +19,7 @@ api_tests+=':Disagreement.*:KilledRank.*:LeavingRank.*:ExitingRank.*:Abort.*:Tim
 api_tests+=-Collectives.AreRightOverSharedMemory:Collectives.AreRightWithoutPeerAccess
 if [[ $extent == quick ]]; then
   extent_of_check=(--table ncclNetPlugin_v12)
-  api_tests='Briefly.EveryColl*:KilledRank.EndsTheCalls*:Abort.FromAnotherThread*'
+  api_tests='Briefly.EveryColl*:KilledRank.EndsTheCalls*:Abort.FromAnotherThread*:ExitingRank.*'
 fi
 # Without KVM, a process takes the guest about a second to start.
 if [[ $extent == quick && -n ${TEST_IN_GUEST:-} ]]; then

@@ -36,8 +36,11 @@ for plugin; do
     device=(NCCL_IB_DISABLE=0 "NCCL_IB_HCA==$TEST_RDMA_DEVICE:1" "UCX_NET_DEVICES=$TEST_RDMA_DEVICE:1")
   step "weft check of $plugin" "${device[@]}" \
     "$build/bin/weft" check "$build/lib/weft/libnccl-net-$plugin.so" --timeout 120 "${extent_of_check[@]}"
+  # These count on a short send ending before its receive is posted.
+  filter=$api_tests
+  [[ $plugin != verbs || $extent == quick ]] || filter+=':Suspend.*KeepsASend*:SendRecv.AShortOneWaits*'
   [[ -z $api_tests ]] ||
-    step "tests/api over $plugin" TEST_NET_PLUGIN="$plugin" "$build/tests/api/api_test" --gtest_filter="$api_tests"
+    step "tests/api over $plugin" TEST_NET_PLUGIN="$plugin" "$build/tests/api/api_test" --gtest_filter="$filter"
 done
 ((${#failed[@]} == 0)) || printf 'FAILED: %s\n' "${failed[@]}"
 exit ${#failed[@]}

@@ -51,7 +51,7 @@ JobId JobId::host_at(const Addresses& addresses) {
 
 ncclUniqueId JobId::encode() const {
   ncclUniqueId id{};
-  static_assert(sizeof kMagic + sizeof(JobId) - sizeof host_name <= sizeof id);
+  static_assert(sizeof kMagic + offsetof(JobId, host_name) <= sizeof id);
   // Laid out as a message, but with no allocation: a failure now would leave the root without an owner.
   void* next = id.internal;
   const auto put = [&](const auto&... field) { ((next = mempcpy(next, &field, sizeof field)), ...); };

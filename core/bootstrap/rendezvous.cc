@@ -28,8 +28,8 @@ std::string host_of(const JobId& id) {
 
 }  // namespace
 
-Rendezvous::Rendezvous(const JobId& id, Application application, Addresses own, Clock::time_point deadline)
-    : id_(id), application_(std::move(application)), own_(std::move(own)), deadline_(deadline) {
+Rendezvous::Rendezvous(JobId id, Application application, Addresses own, Clock::time_point deadline)
+    : id_(std::move(id)), application_(std::move(application)), own_(std::move(own)), deadline_(deadline) {
   try {
     if (!application_.problem && application_.ranks > kFanOut)
       application_.sponsor_port = followers_.emplace(own_, id_.secret, static_cast<Upstream&>(*this)).port();

@@ -20,7 +20,7 @@ class Rendezvous final : Channel::Owner, Sponsor::Upstream {
   };
 
   // `own` are the addresses on the application's card.
-  Rendezvous(const JobId& id, Application application, Addresses own, Clock::time_point deadline);
+  Rendezvous(JobId id, Application application, Addresses own, Clock::time_point deadline);
 
   // Call on every tick. Gives the outcome once, when it has come, and throws if the meeting has failed.
   std::optional<Outcome> poll(Clock::time_point now);

@@ -36,7 +36,7 @@ void choose_network() {
   const char* device = std::getenv("TEST_RDMA_DEVICE");
   if (plugin != nullptr) setenv("NCCL_NET_PLUGIN", plugin, 1);
   if (plugin != nullptr && device != nullptr) {
-    setenv("NCCL_IB_HCA", ("=" + std::string(device) + ":1").c_str(), 1);
+    setenv("NCCL_IB_HCA", std::string("=").append(device).append(":1").c_str(), 1);
     setenv("UCX_NET_DEVICES", (std::string(device) + ":1").c_str(), 1);
   } else {
     setenv("NCCL_IB_DISABLE", "1", 1);

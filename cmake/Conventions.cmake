@@ -22,9 +22,13 @@ if(WEFT_SANITIZERS)
   # GCC warns that TSan ignores fences. The one here orders reads of another process's memory, which it cannot see.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
   add_link_options(-fsanitize=${WEFT_SANITIZERS})
-  # Clang links a sanitizer's runtime into programs only.
-  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  if(WEFT_SANITIZERS MATCHES "fuzzer")  # Its runtime is linked into programs only.
     link_libraries($<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>>:-Wl,-z,undefs>)
+  elseif(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")  # Shared, as GCC's is, so that a test can stand in front of it.
+    execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir OUTPUT_VARIABLE runtimes
+                    OUTPUT_STRIP_TRAILING_WHITESPACE)
+    add_link_options(-shared-libsan LINKER:-rpath,${runtimes})
+    add_compile_options(-Wno-deprecated-declarations)  # It finds some within libstdc++ 12's stable_sort.
   endif()
 endif()
 

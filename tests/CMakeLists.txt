@@ -26,10 +26,15 @@ foreach(folder support gpu base link net-plugins api life_cycle tuner profiler c
   add_subdirectory(${folder})
 endforeach()
 
+# The checker proves a schedule's bounds itself, and the other tests run each under the sanitizers.
+if(NOT WEFT_SANITIZERS)
+  add_subdirectory(schedule)
+endif()
+
 # These have no threads for TSan to watch.
 if(NOT WEFT_SANITIZERS STREQUAL "thread")
   add_subdirectory(${PROJECT_SOURCE_DIR}/sdk/examples ${PROJECT_BINARY_DIR}/sdk/examples)
-  foreach(folder schedule kernels plugin cli config sdk networks)
+  foreach(folder kernels plugin cli config sdk networks)
     add_subdirectory(${folder})
   endforeach()
 else()

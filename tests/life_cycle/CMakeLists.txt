@@ -8,6 +8,8 @@ target_compile_definitions(life_cycle_test PRIVATE FAKES="${fakes}"
                                                    SOCKET_PLUGIN="$<TARGET_FILE:nccl-net-socket>")
 set_target_properties(life_cycle_test PROPERTIES ENABLE_EXPORTS ON)  # It stands in for the C library.
 add_dependencies(life_cycle_test nccl-net-socket)
+# A sanitizer calls those functions before it is ready for instrumented code.
+set_source_files_properties(sabotage.cc PROPERTIES COMPILE_OPTIONS "-O1;-fno-sanitize=all")
 
 function(hollow_library name symbol)
   add_library(hollow-${name} MODULE hollow.c)

@@ -160,12 +160,14 @@ inline constexpr FlagParam kShmDisable{"NCCL_SHM_DISABLE", "1 uses the net plugi
 inline constexpr FlagParam kP2pDisable{
     "NCCL_P2P_DISABLE",
     "1 keeps peers from reading this rank's buffers in place, and from its GPU's memory."};
-inline constexpr IntegerParam kBufferSize{"NCCL_BUFFSIZE",
-                                          512 << 10,
-                                          {4 << 10, 256 << 20},
-                                          "Bytes that a link always has room for each way, on a GPU for each "
-                                          "channel. A message is a quarter of it. Unset, it halves at more "
-                                          "than 16, 32 and 64 ranks on a machine. Ranks must agree."};
+inline constexpr IntegerParam kBufferSize{
+    "NCCL_BUFFSIZE",
+    512 << 10,
+    {4 << 10, 256 << 20},
+    "Bytes that a link always has room for each way, on a GPU for each "
+    "channel. A message is a quarter of it. Unset, it halves at more "
+    "than 16, 32 and 64 ranks on a machine. On hosts across a network it is up to 8 times as much, the less "
+    "the more ranks there are or share memory. Ranks must agree."};
 inline constexpr IntegerParam kSpinMicroseconds{
     "WEFT_SPIN_US",
     50,

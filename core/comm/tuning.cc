@@ -18,6 +18,20 @@ size_t streaming_bytes(Caches caches, int ranks_here) {
   return (caches.last_level > 0 ? caches.last_level : kUsualLastLevel) / 2 / ranks_here;
 }
 
+constexpr size_t kMostScaling = 8;
+
+// Links grow with the square of the ranks, so by default they shrink once there are many.
+size_t shrinking_among(int ranks) {
+  constexpr size_t kRanksAtFullSize = 16;
+  return std::min(kMostScaling, std::bit_ceil(schedule::pieces(ranks, kRanksAtFullSize)));
+}
+
+// A network gains from long messages, and shared memory from those that stay in the cache.
+size_t growth_for_a_network(const schedule::Fabric& fabric) {
+  const size_t sharing = fabric.seating ? fabric.seating->hierarchy().largest : 1;
+  return kMostScaling / std::clamp(std::bit_ceil(sharing), shrinking_among(fabric.ranks), kMostScaling);
+}
+
 // A machine goes by the lowest of the ranks that may share memory.
 std::vector<schedule::Site> sites_of(const bootstrap::Roster& roster) {
   std::map<bootstrap::MemoryDomain, int> lowest;
@@ -64,14 +78,12 @@ std::string Tuning::terms() const {
                      gpu_kind_ != nullptr ? gpu_kind_ : "host");
 }
 
-// A machine's links grow with the square of its ranks, so by default they shrink once there are many.
-size_t Tuning::message_bytes(int most_ranks_on_a_machine, size_t largest_net_payload) const {
-  constexpr size_t kRanksAtFullSize = 16;
-  constexpr size_t kMostShrinking = 8;
+size_t Tuning::message_bytes(const schedule::Fabric& fabric, int most_ranks_on_a_machine,
+                             size_t largest_net_payload) const {
   constexpr size_t kUnit = 1024;
-  const size_t shrinking =
-      std::min(kMostShrinking, std::bit_ceil(schedule::pieces(most_ranks_on_a_machine, kRanksAtFullSize)));
-  const size_t buffer = buffer_bytes_ ? *buffer_bytes_ : params::kBufferSize.fallback() / shrinking;
+  const size_t growth = fabric.networked && gpu_kind_ == nullptr ? growth_for_a_network(fabric) : 1;
+  const size_t buffer = buffer_bytes_.value_or(params::kBufferSize.fallback() * growth /
+                                               shrinking_among(most_ranks_on_a_machine));
   return std::min(buffer / schedule::kLinkDepth, std::max(largest_net_payload, kUnit)) / kUnit * kUnit;
 }
 
@@ -98,9 +110,9 @@ host::Ledger::Options Tuning::engine_options(const bootstrap::Roster& roster, in
                     .networked = !all_share_memory,
                     .crowded = std::find(crowded.begin(), crowded.end(), true) != crowded.end(),
                     .deterministic = deterministic_,
-                    .message_bytes = message_bytes(most_on_a_machine, largest_net_payload),
                     .steering = steering_,
                     .seating = schedule::Seating::of(sites_of(roster))};
+  options.fabric.message_bytes = message_bytes(options.fabric, most_on_a_machine, largest_net_payload);
   if (gpu_kind_ != nullptr) {
     options.fabric.crowded = false;  // Kernels need no cores.
     options.fabric.blocks = gpu::blocks_for_each_rank(roster, options.fabric.networked);

@@ -26,7 +26,8 @@ class Tuning {
                                        std::string communicator) const;
 
  private:
-  size_t message_bytes(int most_ranks_on_a_machine, size_t largest_net_payload) const;
+  size_t message_bytes(const schedule::Fabric& fabric, int most_ranks_on_a_machine,
+                       size_t largest_net_payload) const;
 
   const char* gpu_kind_;  // Or null.
   std::optional<int64_t> buffer_bytes_;

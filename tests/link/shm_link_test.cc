@@ -106,7 +106,7 @@ TEST(ShmLink, RepliesInTheSlotItHasRead) {
 
 void lend(Link& link, Loan loan) {
   ASSERT_TRUE(link.claim_loan());
-  link.lend({}, loan);
+  link.lend({}, loan, {});
 }
 
 TEST(ShmLink, ALoanIsReadInPlaceAndSettlesWhenConsumed) {

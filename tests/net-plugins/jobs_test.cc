@@ -171,6 +171,18 @@ TEST(SocketLink, SpreadsBulkDataOverTheStreamsAskedFor) {
   });
 }
 
+TEST(SocketLink, HasLongerMessagesByDefaultUnlessRanksAlsoShareMemory) {
+  for (const auto& [route, chunk] : {std::pair{Route::sockets, 1 << 20}, {Route::mixed, 512 << 10}}) {
+    const auto unset = [](int) { unsetenv("NCCL_BUFFSIZE"); };
+    run({.ranks = 3, .route = route, .device = Device::host, .prepare = unset}, [chunk = chunk](Rank& me) {
+      weftSchedule_t schedule = WEFT_SCHEDULE_INITIALIZER;
+      ASSERT_OK(weftCommGetSchedule(me.comm, "AllGather", kBulk, ncclFloat32, &schedule));
+      EXPECT_EQ(schedule.chunkBytes, chunk);
+      check_every_collective(me, {kBulk});
+    });
+  }
+}
+
 TEST(SocketLink, MovesBulkDataWithoutABufferOfItsOwn) {
   constexpr size_t kBytes = 8 << 20;
   run({.route = Route::sockets, .device = Device::host, .settings = {{"NCCL_BUFFSIZE", "32M"}}}, [](Rank&

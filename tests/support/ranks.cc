@@ -88,6 +88,8 @@ void apply_settings(const Job& job, int rank) {
     setenv("NCCL_P2P_DISABLE", "1", 1);
   }
   if (job.route == Route::mixed) setenv("NCCL_HOSTID", rank % 2 == 0 ? "even" : "odd", 1);
+  // A network's default would let the tests' bulk data through in one round.
+  if (job.route != Route::shared_memory) setenv("NCCL_BUFFSIZE", "512K", 1);
   for (const Setting& setting : job.settings) setenv(setting.name, setting.value, 1);
   if (job.prepare) job.prepare(rank);
 }

@@ -32,16 +32,22 @@ if(WEFT_SANITIZERS)
   endif()
 endif()
 
-# weft_layer(NAME [COLD] SOURCES ... USES ...): one folder of the core, as the static library weft_NAME. A cold
-# one moves no data itself, so under a sanitizer optimizing it takes longer than it saves.
+# For a target that moves no data itself. Under a sanitizer, optimizing it takes longer than it saves.
+function(weft_cold target)
+  if(WEFT_SANITIZERS)
+    target_compile_options(${target} PRIVATE -O0)
+  endif()
+endfunction()
+
+# weft_layer(NAME [COLD] SOURCES ... USES ...): one folder of the core, as the static library weft_NAME.
 function(weft_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "COLD" "" "SOURCES;USES")
   add_library(weft_${name} STATIC ${arg_SOURCES})
   target_include_directories(weft_${name} PUBLIC ${PROJECT_SOURCE_DIR}/core)
   target_link_libraries(weft_${name} PUBLIC ${arg_USES})
   weft_compile_as_one(weft_${name})
-  if(arg_COLD AND WEFT_SANITIZERS)
-    target_compile_options(weft_${name} PRIVATE -O0)
+  if(arg_COLD)
+    weft_cold(weft_${name})
   endif()
 endfunction()
 
@@ -55,6 +61,7 @@ function(weft_plugin name)
   add_library(${name} MODULE ${ARGN})
   target_link_libraries(${name} PRIVATE weft_sdk)
   weft_compile_as_one(${name})
+  weft_cold(${name})
   target_link_options(${name} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/plugin.map
                                       LINKER:--no-undefined)
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${WEFT_PLUGIN_DIRECTORY})

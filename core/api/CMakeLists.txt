@@ -9,6 +9,7 @@ set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PRO
 add_dependencies(weft nccl-env-file)
 install(TARGETS weft LIBRARY DESTINATION lib)
 weft_compile_as_one(weft)
+weft_cold(weft)
 
 # Every function gets a second name with a leading p. Whoever stands in for the first sees only the user's calls.
 target_link_options(weft PRIVATE LINKER:-Bsymbolic-functions)

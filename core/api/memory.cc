@@ -1,4 +1,6 @@
 // Allocating and registering buffers, and giving back a communicator's own.
+#include <bit>
+
 #include "api/group.h"
 #include "gpu/allocator.h"
 #include "link/allocator.h"
@@ -63,7 +65,7 @@ ncclResult_t ncclCommResume(ncclComm_t comm) {
 ncclResult_t ncclCommMemStats(ncclComm_t comm, ncclCommMemStat_t stat, uint64_t* value) {
   static_assert(sizeof stat == 4 && ncclStatGpuMemSuspend == 0 && ncclStatGpuMemSuspended == 1 &&
                 ncclStatGpuMemPersist == 2 && ncclStatGpuMemTotal == 3);
-  return c_boundary([comm, value, index = static_cast<int>(stat)] {
+  return c_boundary([comm, value, index = std::bit_cast<int>(stat)] {
     const Comms::Ref ref = initialized(comm);
     const link::MemoryUse use = ref->memory_use();
     const std::array<uint64_t, 4> values{use.suspendable, ref->is_suspended(), use.persistent,

@@ -1,4 +1,4 @@
-weft_layer(base
+weft_layer(base COLD
   SOURCES cgroup.cc doorbell.cc error.cc failure.cc log.cc machine.cc memory.cc param.cc param_list.cc pci.cc
           thread.cc topology.cc waiter.cc
   USES weft_sdk spdlog::spdlog Threads::Threads PkgConfig::hwloc PkgConfig::sodium)

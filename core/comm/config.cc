@@ -45,8 +45,9 @@ ncclConfig_t copy_of(const ncclConfig_t* given) {
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   if (given == nullptr) return config;
   size_t size = 0;
-  std::memcpy(&size, given, sizeof size);
-  std::memcpy(&config, given, std::min(size, sizeof config));
+  const void* bytes = given;  // It may be shorter than the type, and less aligned.
+  std::memcpy(&size, bytes, sizeof size);
+  std::memcpy(&config, bytes, std::min(size, sizeof config));
   if (size < kPrefixBytes || config.magic != NCCL_API_MAGIC) {
     fail(ncclInvalidArgument,
          "config, with size {} and magic {:#x}, did not start as NCCL_CONFIG_INITIALIZER", size,

@@ -1,4 +1,4 @@
-weft_layer(link
+weft_layer(link COLD
   SOURCES allocator.cc links.cc net_channels.cc net_link.cc net_route.cc net_trace.cc regions.cc
           service_thread.cc shm_link.cc
   USES weft_bootstrap weft_plugin weft_schedule)

@@ -330,7 +330,7 @@ TEST(OnHostOneSided, AStoppedRank0IsNamedInAWarningAndThenInATimeout) {
       testing::internal::CaptureStderr();
       EXPECT_ERROR(ncclCommSuspend(me.comm, NCCL_SUSPEND_MEM), ncclTimeout, "for rank 0", "CommSuspend");
       EXPECT_THAT(testing::internal::GetCapturedStderr(),
-                  testing::HasSubstr("(WEFT_WARN_AFTER) for rank 0 to join CommSuspend"));
+                  testing::ContainsRegex("WEFT_WARN_AFTER. for rank 0 on .* to join CommSuspend"));
       kill(first, SIGCONT);
     }
     abort_with_the_others(me);

@@ -40,7 +40,7 @@ class Rounds {
       failed_.push_back(seed);
       // Not yet as a failure, which the rounds to come would inherit.
       std::cout << "FAILED: " << describe(Plan(seed))
-                << std::ifstream(fmt::format("/proc/self/fd/{}", log.get())).rdbuf() << std::endl;
+                << std::ifstream(fmt::format("/proc/self/fd/{}", log.get())).rdbuf() << '\n' << std::flush;
     }
   }
 

@@ -6,4 +6,4 @@
 /* A plugin may export this as weftNetTurnAround. Given a send comm, it makes a receive comm on the same
    connection, and the other way round; the peer must do so too. Closing both while bytes are unread may lose
    what was sent. */
-typedef ncclResult_t weftNetTurnAround_t(void* comm, void** opposite);
+using weftNetTurnAround_t = ncclResult_t(void* comm, void** opposite);

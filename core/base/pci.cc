@@ -38,6 +38,8 @@ std::vector<int> pci_distances(const Whereabouts& rank, std::span<const std::str
   const HwlocTopology topology = load_hwloc([](hwloc_topology_t unloaded) {
     hwloc_topology_set_type_filter(unloaded, HWLOC_OBJ_BRIDGE, HWLOC_TYPE_FILTER_KEEP_ALL);
     hwloc_topology_set_type_filter(unloaded, HWLOC_OBJ_PCI_DEVICE, HWLOC_TYPE_FILTER_KEEP_ALL);
+    // The kernel's own list will do, and that plugin's library leaks its table of names.
+    hwloc_topology_set_components(unloaded, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "pci");
     return true;
   });
   hwloc_obj_t home = topology ? home_of(topology.get(), rank) : nullptr;

@@ -16,7 +16,7 @@ NetChannels::~NetChannels() {
   for (Channel& channel : channels_) close(channel);
 }
 
-void NetChannels::close(Channel& channel) noexcept {
+void NetChannels::close(Channel& channel) const noexcept {
   for (End* end : {&channel.out, &channel.in}) {
     for (auto* registration : end->registrations) net().deregister_memory(end->connection, registration);
   }

@@ -125,7 +125,7 @@ class NetChannels {
   int own_rails() const;
   bool offers_two_way() const;
   int device_of(int channel) const;
-  void close(Channel& channel) noexcept;
+  void close(Channel& channel) const noexcept;
   bool open(int channel, bool sending, plugin::Net::Connection* connection);
   void break_down(const Error& error);
   void await_verdict() const;

@@ -40,7 +40,8 @@ class Rounds {
       failed_.push_back(seed);
       // Not yet as a failure, which the rounds to come would inherit.
       std::cout << "FAILED: " << describe(Plan(seed))
-                << std::ifstream(fmt::format("/proc/self/fd/{}", log.get())).rdbuf() << '\n' << std::flush;
+                << std::ifstream(fmt::format("/proc/self/fd/{}", log.get())).rdbuf() << '\n'
+                << std::flush;
     }
   }
 

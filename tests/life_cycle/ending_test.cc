@@ -134,8 +134,8 @@ TEST(Ending, IsNamedToAPeerThatNeedsMore) {
 
 // Runs `body` as rank 1 of 2 in a process that it may end, and returns that process.
 pid_t fork_peer(const std::function<void(ncclComm_t)>& body, ncclComm_t& own) {
-  ncclUniqueId& id = shared_with_children<ncclUniqueId>();
-  std::atomic<bool>& has_id = shared_with_children<std::atomic<bool>>();
+  auto& id = shared_with_children<ncclUniqueId>();
+  auto& has_id = shared_with_children<std::atomic<bool>>();
   const pid_t peer = fork();
   if (peer != 0) {
     id = new_id();
@@ -243,7 +243,7 @@ TEST(Ending, AParentEndsOrAwaitsTheChildThatItIsMaking) {
 
 // Some lose a finished send if they are closed first.
 TEST(Ending, OverAnotherNetPluginWaitsUntilThePeerHasReceived) {
-  std::atomic<bool>& receiving = shared_with_children<std::atomic<bool>>();
+  auto& receiving = shared_with_children<std::atomic<bool>>();
   for (const Device device : kDevices) {
     launch(with_fakes({.route = Route::sockets, .device = device}), [&](Rank& me) {
       const Call transfer{.kind = me.rank == 1 ? Kind::send : Kind::recv, .count = 1, .root = 1 - me.rank};

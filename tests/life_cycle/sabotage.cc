@@ -260,8 +260,8 @@ INTERPOSE(dlclose, {
 namespace test = weft::test;
 void* operator new(size_t n) { return test::or_throw(test::try_to_allocate(n)); }
 void* operator new[](size_t n) { return test::or_throw(test::try_to_allocate(n)); }
-void* operator new(size_t n, std::align_val_t a) { return test::or_throw(test::try_to_allocate(n, size_t(a))); }
-void* operator new[](size_t n, std::align_val_t a) { return test::or_throw(test::try_to_allocate(n, size_t(a))); }
+void* operator new(size_t n, std::align_val_t a) { return test::or_throw(test::try_to_allocate(n, static_cast<size_t>(a))); }
+void* operator new[](size_t n, std::align_val_t a) { return test::or_throw(test::try_to_allocate(n, static_cast<size_t>(a))); }
 void* operator new(size_t n, const std::nothrow_t&) noexcept { return test::try_to_allocate(n); }
 void* operator new[](size_t n, const std::nothrow_t&) noexcept { return test::try_to_allocate(n); }
 void operator delete(void* p) noexcept { test::give_back(p); }

@@ -200,11 +200,11 @@ std::vector<std::string> take_calls(const std::vector<std::string>& prefixes) {
 
 int times_called(const std::string& call) { return seams.by_name.at(call).calls; }
 
-Failing::Failing(const std::string& call) : call_(call) { seams.by_name.at(call_).fails = true; }
+Failing::Failing(std::string call) : call_(std::move(call)) { seams.by_name.at(call_).fails = true; }
 
 Failing::~Failing() { seams.by_name.at(call_).fails = false; }
 
-Stuck::Stuck(const std::string& call) : call_(call) {
+Stuck::Stuck(std::string call) : call_(std::move(call)) {
   seams.by_name.at(call_).holds = true;
   seams.by_name.at(call_).traps = true;
 }

@@ -24,7 +24,7 @@ int times_called(const std::string& call);
 // While it lives, the call returns an error. One that releases something still does so.
 class Failing {
  public:
-  explicit Failing(const std::string& call);
+  explicit Failing(std::string call);
   Failing(const Failing&) = delete;
   ~Failing();
 
@@ -35,7 +35,7 @@ class Failing {
 // While it lives, the next such call does not return.
 class Stuck {
  public:
-  explicit Stuck(const std::string& call);
+  explicit Stuck(std::string call);
   Stuck(const Stuck&) = delete;
   ~Stuck();
 

@@ -40,6 +40,8 @@ void Endpoint::note_failure(ucs_status_t status) noexcept {
 
 Endpoint::~Endpoint() {
   if (endpoint_ == nullptr) return;
+  // UCX keeps events for later by descriptor. A caller that got this one's number would get them, and abort.
+  const EventsPaused paused;
   const ucp_request_param_t at_once{.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                     .flags = UCP_EP_CLOSE_FLAG_FORCE};
   const Request closing(ucp().ep_close_nbx(endpoint_, &at_once));

@@ -117,14 +117,14 @@ std::string explain(ucs_status_t status) {
   return ucp().status_text(status) + (said.empty() ? "" : " (UCX says: " + said + ")");
 }
 
-EventsPaused::EventsPaused() : event_(eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK)) {
+EventsPaused::EventsPaused() : event_(depth++ == 0 ? eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK) : -1) {
   const auto pause = [](int event, ucs_event_set_types_t /*kinds*/, void* self) {
     if (eventfd_t count = 0; eventfd_read(event, &count) != 0) return;
     static_cast<EventsPaused*>(self)->has_paused_.set_value();
     const std::lock_guard wait(static_cast<EventsPaused*>(self)->gate_);
   };
   const std::future<void> paused = has_paused_.get_future();
-  if (event_ < 0) return;  // Going on unprotected is the lesser harm.
+  if (event_ < 0) return;  // Paused already, or else going on unprotected is the lesser harm.
   if (ucp().add_event_handler(UCS_ASYNC_MODE_THREAD_SPINLOCK, event_, UCS_EVENT_SET_EVREAD, pause, this,
                               nullptr) == UCS_OK) {
     paused.wait_for(std::chrono::seconds(5));
@@ -134,6 +134,7 @@ EventsPaused::EventsPaused() : event_(eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK)) {
 }
 
 EventsPaused::~EventsPaused() {
+  --depth;
   if (event_ < 0) return;
   closed_.unlock();
   ucp().remove_event_handler(event_, /*sync=*/1);

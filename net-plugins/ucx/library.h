@@ -92,6 +92,8 @@ class EventsPaused {
   ~EventsPaused();
 
  private:
+  static inline thread_local int depth = 0;
+
   int event_;
   std::promise<void> has_paused_;
   std::mutex gate_;

@@ -305,8 +305,18 @@ ncclResult_t Communicator::state() {
   const bool initialized = initialized_;
   bool busy = !initialized || on_own_stream_ > 0 || (finalized_ && in_background_ > 0);
   if (initialized && gpu_ && !gpu_->is_idle()) busy |= finalized_ && !halted_;
-  if (failure_.raised() && !halted_) return report(failure_.error());
+  if (failure_.raised() && !halted_)
+    return calls_are_winding_down() ? ncclInProgress : report(failure_.error());
   return busy ? ncclInProgress : ncclSuccess;
+}
+
+// Whoever sees the error may free a call's buffers, so a step that is under way must end first. A call that
+// takes longer is held up elsewhere, and touches nothing more.
+bool Communicator::calls_are_winding_down() {
+  constexpr std::chrono::milliseconds kLongestStep{700};
+  Clock::time_point never;
+  failure_seen_.compare_exchange_strong(never, Clock::now());
+  return own_stream_is_busy() && Clock::now() - failure_seen_.load() < kLongestStep;
 }
 
 void Communicator::finalize() {

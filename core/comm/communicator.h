@@ -146,6 +146,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   void prepare(const std::optional<gpu::Device>& device);
   bootstrap::Card card() const;
   void prepare_net();
+  bool calls_are_winding_down();
 
   // On another, once the engine exists and before any rank counts as initialized: starts the
   // plugins that must be told about the machines, and takes a GPU's memory. An exception fails the init of
@@ -176,6 +177,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   std::atomic<bool> draining_ = false;
   std::atomic<int64_t> in_background_ = 0;
   std::atomic<int64_t> on_own_stream_ = 0;
+  std::atomic<Clock::time_point> failure_seen_;
   UserOperators operators_;
   std::unique_ptr<const gpu::Seat> seat_;
   std::optional<Tuning> tuning_;

@@ -36,7 +36,7 @@ class Status : public ShellTest {
           disown
         done
       }
-      until_stuck() { until weft status --json >json && grep -q "$1" json; do sleep 0.1; done; weft status >text; }
+      until_stuck() { until weft status --json >json 2>/dev/null && grep -q "$1" json; do sleep 0.1; done; weft status >text; }
       touch started
       trap 'kill -KILL $(cat holder started) 2>/dev/null' EXIT
     )sh") + script));

@@ -71,6 +71,32 @@ TEST(Abort, EndsAnInitThatWaitsForOtherRanksAndTellsThem) {
   });
 }
 
+TEST(Abort, OfAPeerShowsInANonBlockingCallOnlyOnceThatHasLetGoOfItsBuffers) {
+  for (const bool ever_returns : {true, false}) {
+    launch(with_fakes({.ranks = 1, .route = Route::sockets, .device = Device::host}), [&](Rank&) {
+      const ncclUniqueId id = new_id();
+      const std::array comms{begin_joining(2, id, 0), begin_joining(2, id, 1)};
+      for (ncclComm_t comm : comms) ASSERT_OK(settle(ncclInProgress, comm));
+      std::optional<Stuck> stuck("net.isend");
+      int value = 0;
+      EXPECT_EQ(ncclAllReduce(&value, &value, 1, ncclInt32, ncclSum, comms[0], nullptr), ncclInProgress);
+      stuck->await_caller();
+      end_promptly(comms[1]);
+      const auto is_refused = [&] {
+        return ncclSend(nullptr, 0, ncclInt8, 1, comms[0], nullptr) == ncclRemoteError;
+      };
+      EXPECT_TRUE(eventually(is_refused));
+      EXPECT_EQ(state_of(comms[0]), ncclInProgress);
+      if (ever_returns) stuck.reset();
+      const auto wait =
+          time_of([&] { EXPECT_ERROR(settle(ncclInProgress, comms[0]), ncclRemoteError, "rank 1"); });
+      EXPECT_EQ(wait < 500ms, ever_returns) << wait.count();
+      stuck.reset();
+      end_promptly(comms[0]);
+    });
+  }
+}
+
 TEST(Abort, BeforeARankHasAskedToJoinFailsTheOthersAtOnce) {
   launch(with_fakes({.ranks = 1, .device = Device::host}), [](Rank& me) {
     const ncclUniqueId id = new_id();

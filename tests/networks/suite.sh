@@ -14,12 +14,12 @@ step() {
 
 extent_of_check=()
 device_tests='OnRdma*:InGuest*'
-api_tests='Briefly.EveryColl*:Briefly.Destroy*:Collectives.*:SendRecv.*:Groups.*:OneThread.*:OneSided.*:Suspend.*'
+api_tests='Briefly.EveryCollectiveOnEveryRoute:Briefly.Destroy*:Collectives.*:SendRecv.*:Groups.*:OneThread.*:OneSided.*:Suspend.*'
 api_tests+=':Disagreement.*:KilledRank.*:LeavingRank.*:ExitingRank.*:Abort.*:Timeout.*:Shrink.*:Recovery.*:Revoke.*'
 api_tests+=-Collectives.AreRightOverSharedMemory:Collectives.AreRightWithoutPeerAccess
 if [[ $extent == quick ]]; then
   extent_of_check=(--table ncclNetPlugin_v12)
-  api_tests='Briefly.EveryColl*:KilledRank.EndsTheCalls*:Abort.FromAnotherThread*:ExitingRank.*'
+  api_tests='Briefly.EveryCollectiveOnEveryRoute:KilledRank.EndsTheCalls*:Abort.FromAnotherThread*:ExitingRank.*'
 fi
 # Without KVM, a process takes the guest about a second to start.
 if [[ $extent == quick && -n ${TEST_IN_GUEST:-} ]]; then

@@ -171,10 +171,7 @@ void Mesh::tell(int peer, Message message) {
 
 bool Mesh::answer(int peer, Message message) {
   if (left_) return false;
-  Channel*& chosen = peers_[peer].for_answers;
-  for (auto next = channels_.begin(); chosen == nullptr && next != channels_.end(); ++next) {
-    if (next->rank == peer && next->is_open() && next->is_proven()) chosen = &*next;
-  }
+  Channel* const chosen = peers_[peer].for_answers;
   if (chosen != nullptr) chosen->send(std::move(message));
   return chosen != nullptr;
 }
@@ -225,6 +222,7 @@ void Mesh::on_message(Channel& channel, Message& message) {
     Peer& peer = peers_[rank];
     peer.heard = true;
     if (peer.channel == nullptr) peer.channel = &channel;
+    if (peer.for_answers == nullptr) peer.for_answers = &channel;
     if (told_) channel.send(told_->copy());
     if (notice_) channel.send(notice_(rank));
     return;

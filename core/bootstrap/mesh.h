@@ -97,8 +97,8 @@ class Mesh final : public LoopClient, Channel::Owner {
 
  private:
   struct Peer {
-    Channel* channel = nullptr;  // The one that we send on; two ranks may dial each other at once.
-    Channel* for_answers = nullptr;
+    Channel* channel = nullptr;      // The one that we send on; two ranks may dial each other at once.
+    Channel* for_answers = nullptr;  // The peer knows that it is ours, and reads it before it gives us up.
     bool heard = false;
     bool said_goodbye = false;
     bool only_watched = false;  // No call needs it, so it is no failure if it has left unheard.

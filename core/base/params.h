@@ -166,7 +166,7 @@ inline constexpr IntegerParam kBufferSize{
     {4 << 10, 256 << 20},
     "Bytes that a link always has room for each way, on a GPU for each "
     "channel. A message is a quarter of it. Unset, it halves at more "
-    "than 16, 32 and 64 ranks on a machine. On hosts across a network it is up to 8 times as much, the less "
+    "than 16, 32 and 64 ranks on a machine. On hosts across a network it is up to 4 times as much, the less "
     "the more ranks there are or share memory. Ranks must agree."};
 inline constexpr IntegerParam kSpinMicroseconds{
     "WEFT_SPIN_US",

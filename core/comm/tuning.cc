@@ -18,18 +18,18 @@ size_t streaming_bytes(Caches caches, int ranks_here) {
   return (caches.last_level > 0 ? caches.last_level : kUsualLastLevel) / 2 / ranks_here;
 }
 
-constexpr size_t kMostScaling = 8;
-
 // Links grow with the square of the ranks, so by default they shrink once there are many.
 size_t shrinking_among(int ranks) {
   constexpr size_t kRanksAtFullSize = 16;
-  return std::min(kMostScaling, std::bit_ceil(schedule::pieces(ranks, kRanksAtFullSize)));
+  constexpr size_t kMostShrinking = 8;
+  return std::min(kMostShrinking, std::bit_ceil(schedule::pieces(ranks, kRanksAtFullSize)));
 }
 
 // A network gains from long messages, and shared memory from those that stay in the cache.
 size_t growth_for_a_network(const schedule::Fabric& fabric) {
   const size_t sharing = fabric.seating ? fabric.seating->hierarchy().largest : 1;
-  return kMostScaling / std::clamp(std::bit_ceil(sharing), shrinking_among(fabric.ranks), kMostScaling);
+  constexpr size_t kMostGrowth = 4;
+  return kMostGrowth / std::min(kMostGrowth, std::max(std::bit_ceil(sharing), shrinking_among(fabric.ranks)));
 }
 
 // A machine goes by the lowest of the ranks that may share memory.

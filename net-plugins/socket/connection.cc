@@ -90,7 +90,9 @@ bool Receiver::read_more() {
   const std::span<std::byte> in_place = missing_.value_or(std::span<std::byte>());
   std::array<iovec, 2> parts{{{in_place.data(), in_place.size()}, {&ahead_[kept], ahead_.size() - kept}}};
   msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-  const ssize_t result = recvmsg(socket_->fd(), &message, 0);
+  // The plain call spares the kernel two copies from user space, on each turn of a wait.
+  const ssize_t result = in_place.empty() ? recv(socket_->fd(), parts[1].iov_base, parts[1].iov_len, 0)
+                                          : recvmsg(socket_->fd(), &message, 0);
   if (result == 0) throw Error(ncclRemoteError, socket_->address().text() + " closed the connection");
   if (result < 0) {
     const int reason = errno;

@@ -172,7 +172,7 @@ TEST(SocketLink, SpreadsBulkDataOverTheStreamsAskedFor) {
 }
 
 TEST(SocketLink, HasLongerMessagesByDefaultUnlessRanksAlsoShareMemory) {
-  for (const auto& [route, chunk] : {std::pair{Route::sockets, 1 << 20}, {Route::mixed, 512 << 10}}) {
+  for (const auto& [route, chunk] : {std::pair{Route::sockets, 512 << 10}, {Route::mixed, 256 << 10}}) {
     const auto unset = [](int) { unsetenv("NCCL_BUFFSIZE"); };
     run({.ranks = 3, .route = route, .device = Device::host, .prepare = unset}, [chunk = chunk](Rank& me) {
       weftSchedule_t schedule = WEFT_SCHEDULE_INITIALIZER;

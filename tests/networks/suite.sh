@@ -40,7 +40,9 @@ for plugin; do
   filter=$api_tests
   [[ $plugin != verbs || $extent == quick ]] || filter+=':Suspend.*KeepsASend*:SendRecv.AShortOneWaits*'
   [[ -z $api_tests ]] ||
-    step "tests/api over $plugin" TEST_NET_PLUGIN="$plugin" "$build/tests/api/api_test" --gtest_filter="$filter"
+    step "tests/api over $plugin" TEST_NET_PLUGIN="$plugin" \
+      LSAN_OPTIONS="suppressions=$(dirname "$(readlink -f "$0")")/exit_leaks.supp:print_suppressions=0" \
+      "$build/tests/api/api_test" --gtest_filter="$filter"
 done
 ((${#failed[@]} == 0)) || printf 'FAILED: %s\n' "${failed[@]}"
 exit ${#failed[@]}

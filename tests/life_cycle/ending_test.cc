@@ -319,6 +319,7 @@ TEST(Ending, ByAbortHasFreedEverythingUnlessAnotherCallerIsHeldUp) {
 
 TEST(Ending, OnTheCommunicatorsOwnStreamDoesNotWaitForItself) {
   launch(with_fakes({.route = Route::sockets, .device = Device::host}), [](Rank& me) {
+    const int64_t threads = Debts::now().threads;
     join_without_blocking(me);
     if (me.rank == 0) {
       std::optional<Stuck> stuck("net.isend");
@@ -332,6 +333,7 @@ TEST(Ending, OnTheCommunicatorsOwnStreamDoesNotWaitForItself) {
                   EXPECT_TRUE(eventually([] { return open_plugin_objects() == 0; }));
                 }),
                 "");
+      EXPECT_TRUE(eventually([&] { return Debts::now().threads <= threads; }));
     } else {
       me.meet();
       Operation operation(me, {});

@@ -174,6 +174,11 @@ INSTANTIATE_TEST_SUITE_P(, CheckCatches, testing::ValuesIn(kFaults), [](const au
   return name;
 });
 
+TEST_F(Check, WhatTheAllocatorKeepsIsNoLeak) {
+  const json table = tables(R"(FAULT=frees-new-sizes weft check "$FAULTY_TUNER" --rule leaks)", 0)[0];
+  EXPECT_THAT(rules_with("passed", table), testing::Contains(Key("leaks")));
+}
+
 TEST_F(Check, AHangCostsOneDeadlineAndNamesTheCall) {
   const json table =
       tables(R"(FAULT=hangs weft check "$FAULTY_NET" --timeout 2 --rule depth)", kFailsInWeft)[0];

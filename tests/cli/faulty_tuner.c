@@ -37,6 +37,11 @@ static ncclResult_t get_chunk_size(void* context, ncclFunc_t function, size_t by
 }
 
 static ncclResult_t finalize(void* context) {
+  static size_t size = 500;
+  if (has_fault("frees-new-sizes")) {
+    void* volatile block = malloc(size += 16);
+    free(block);
+  }
   if (!has_fault("leaks")) free(context);
   return ncclSuccess;
 }

@@ -144,7 +144,8 @@ TEST(NetPlugin, MayHaveOtherDevicesOnEachRank) {
 TEST(NetPlugin, HasACallsReceivesPostedAheadOfTime) {
   run(job_through(fussy(6), {{"FUSSY_DEVICES", "1"}}, 2), [](Rank& me) {
     check(me, {.kind = me.rank == 0 ? Kind::send : Kind::recv, .count = kBulk, .root = 1 - me.rank});
-    EXPECT_EQ(counter(fussy(6), "fussy_most_receives"), me.rank == 0 ? 0 : 8);
+    // More than one message's head and payload. How many more depends on when the first ones arrive.
+    EXPECT_GE(counter(fussy(6), "fussy_most_receives"), me.rank == 0 ? 0 : 3);
   });
 }
 

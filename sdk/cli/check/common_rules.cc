@@ -28,7 +28,19 @@ int64_t count_entries(const char* folder) {
 int64_t heap_bytes() { return __sanitizer_get_current_allocated_bytes(); }
 int64_t mapped_bytes() { return 0; }
 #else
+// glibc counts the small blocks that a thread keeps for reuse as in use, and they can pile up for many
+// cycles.
+void fill_allocator_cache() {
+  constexpr size_t kLargestCached = 1032;
+  std::array<void* volatile, 32> blocks{};
+  for (size_t size = 24; size <= kLargestCached; size += 16) {
+    for (void* volatile& block : blocks) block = std::malloc(size);
+    for (void* block : blocks) std::free(block);
+  }
+}
+
 int64_t heap_bytes() {
+  fill_allocator_cache();
   const struct mallinfo2 heap = mallinfo2();
   return heap.uordblks + heap.hblkhd;
 }

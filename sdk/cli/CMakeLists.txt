@@ -18,13 +18,19 @@ target_compile_options(weft_status PRIVATE -O0) # Its time goes to waiting.
 target_link_libraries(weft_status PUBLIC weft_host nlohmann_json::nlohmann_json)
 weft_compile_as_one(weft_status)
 
-add_executable(weft_cli
-  main.cc config.cc info.cc new.cc
+add_library(weft_bench STATIC
   bench/bench.cc bench/collective.cc bench/measure.cc bench/membership.cc bench/pattern.cc bench/plan.cc
-  bench/report.cc bench/workspace.cc
+  bench/report.cc bench/series.cc bench/workspace.cc
   run/binding.cc run/descendants.cc run/launch.cc run/supervisor.cc)
-target_link_libraries(weft_cli PRIVATE weft weft_base weft_check weft_gpu_device weft_kernels weft_plugin weft_status
-                                       CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::hwloc PkgConfig::sodium)
+target_include_directories(weft_bench PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(weft_bench PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(weft_bench PUBLIC weft weft_base weft_gpu_device
+                                 PRIVATE nlohmann_json::nlohmann_json PkgConfig::hwloc PkgConfig::sodium)
+weft_compile_as_one(weft_bench)
+
+add_executable(weft_cli main.cc config.cc info.cc new.cc)
+target_link_libraries(weft_cli PRIVATE weft weft_base weft_bench weft_check weft_gpu_device weft_kernels weft_plugin weft_status
+                                       CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::hwloc)
 set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
                                           INSTALL_RPATH $ORIGIN/../lib)
 weft_compile_as_one(weft_cli)

@@ -16,14 +16,6 @@
 namespace weft::cli {
 namespace {
 
-// The command has its own copy of the code that finds a module, which must find what the library will.
-std::optional<gpu::Device> choose_gpu() {
-  for (const Param* param : std::initializer_list<const Param*>{&params::kDevice, &params::kPluginPath}) {
-    if (const std::string value = setting(*param); !value.empty()) setenv(param->name(), value.c_str(), 1);
-  }
-  return gpu::Device::choose();
-}
-
 int usual_ranks(const BenchOptions& options, const std::optional<gpu::Device>& gpu) {
   if (options.threads > 1) return options.threads;
   return std::clamp(gpu ? gpu->count() : usable_cores(this_placement()), 2, 8);
@@ -64,6 +56,14 @@ int take_part(const BenchOptions& options, const Membership& job) {
 }
 
 }  // namespace
+
+// The command has its own copy of the code that finds a module, which must find what the library will.
+std::optional<gpu::Device> choose_gpu() {
+  for (const Param* param : std::initializer_list<const Param*>{&params::kDevice, &params::kPluginPath}) {
+    if (const std::string value = setting(*param); !value.empty()) setenv(param->name(), value.c_str(), 1);
+  }
+  return gpu::Device::choose();
+}
 
 int bench(const BenchOptions& options, std::vector<std::string> arguments) {
   const std::optional<Membership> job = find_membership();

@@ -13,23 +13,13 @@
 #include "bench/handles.h"
 #include "bench/pattern.h"
 #include "bench/report.h"
+#include "bench/series.h"
 #include "bench/workspace.h"
 
 namespace weft::cli {
 namespace {
 
 using Bytes = Workspace::Bytes;
-
-// Ranks that only move data read one pattern, this far apart.
-constexpr size_t kRankStride = 1021;
-
-// The calls of one type and operator.
-struct Series {
-  const Type& type;
-  ncclRedOp_t op;
-  Pattern input;
-  Pattern result;
-};
 
 class Rank {
  public:
@@ -41,20 +31,18 @@ class Rank {
   }
 
   void sweep(const Type& type, const Operator& op, Report* report) {
-    const bool reduces = plan_.collective.reduces;
-    Series series{type, op.id,
-                  reduces ? Pattern::contribution(type, op.id, rank_, plan_.ranks) : Pattern::noise(type),
-                  reduces ? Pattern::reduction(type, op.id, plan_.ranks) : Pattern::noise(type)};
+    const Series series = plan_.collective.reduces ? Series(type, op.id, rank_, plan_.ranks) : Series(type);
+    ncclRedOp_t handle = op.id;
     if (op.id == kPreMulSum) {
       uint64_t factor = premultiplier(type, rank_);
-      check(ncclRedOpCreatePreMulSum(&series.op, &factor, type.id, ncclScalarHostImmediate, comm_.get()));
+      check(ncclRedOpCreatePreMulSum(&handle, &factor, type.id, ncclScalarHostImmediate, comm_.get()));
     }
     for (const size_t count : plan_.counts(type)) {
-      Row row{&type, &op, count, measure(series, count, false)};
-      if (plan_.collective.has_in_place) row.in_place = measure(series, count, true);
+      Row row{&type, &op, count, measure(series, handle, count, false)};
+      if (plan_.collective.has_in_place) row.in_place = measure(series, handle, count, true);
       if (report != nullptr) report->add(row);
     }
-    if (op.id == kPreMulSum) check(ncclRedOpDestroy(series.op, comm_.get()));
+    if (op.id == kPreMulSum) check(ncclRedOpDestroy(handle, comm_.get()));
   }
 
   // A preloaded NCCL has no barrier, so on a GPU a sum stands in.
@@ -67,38 +55,27 @@ class Rank {
   uint64_t wrong() const { return wrong_; }
 
  private:
-  Measurement measure(const Series& series, size_t count, bool in_place) {
+  Measurement measure(const Series& series, ncclRedOp_t op, size_t count, bool in_place) {
     const Shape shape{rank_, plan_.ranks, plan_.options.root, count};
     const Layout layout = plan_.collective.layout(shape);
-    const size_t width = series.type.bytes();
+    const size_t width = series.type().bytes();
     const Bytes input(in_place ? space_.output() + layout.input_in_place * width : space_.input(),
                       layout.input_count * width);
     std::byte* output = space_.output() + (in_place ? layout.output_in_place * width : 0);
-    const Call call{shape,          &layout,   input.data(), output,
-                    series.type.id, series.op, comm_.get(),  space_.stream()};
-    const auto write_input = [&] {
-      space_.write(input,
-                   [&](Bytes part, size_t at) { series.input.write(part, position(rank_) + at / width); });
-    };
+    const Call call{shape, &layout, input.data(), output, series.type().id, op, comm_.get(), space_.stream()};
 
-    write_input();
+    series.write_input(space_, input, rank_, round_);
     const double microseconds = time(call);
 
     uint64_t wrong = 0;
     for (int i = 0; i < plan_.options.checks; ++i) {
       ++round_;
-      space_.write({space_.output(), plan_.bytes(series.type, count)},
-                   [](Bytes part, size_t) { std::fill(part.begin(), part.end(), std::byte{0xff}); });
-      write_input();
+      spoil(space_, {space_.output(), plan_.bytes(series.type(), count)});
+      series.write_input(space_, input, rank_, round_);
       const std::function<void()> once = batch(call, 1);
       once();
       wait();
-      for (const Piece& piece : layout.output) {
-        const size_t first = position(piece.source_rank) + piece.source_offset;
-        space_.read({output + piece.offset * width, piece.count * width}, [&](Bytes part, size_t at) {
-          wrong += series.result.count_wrong(part, first + at / width);
-        });
-      }
+      wrong += series.count_wrong(space_, output, layout, round_);
     }
 
     // The totals pass through the library under test, so a rank never takes less than its own count.
@@ -152,9 +129,6 @@ class Rank {
     return numbers;
   }
 
-  // Where a rank's input starts in its pattern. It moves with every check, so that stale data is wrong data.
-  size_t position(int rank) const { return round_ + (plan_.collective.reduces ? 0 : rank * kRankStride); }
-
   const Plan& plan_;
   const Workspace& space_;
   int rank_;
@@ -201,7 +175,7 @@ uint64_t measure(const Plan& plan, int first_rank) {
   // These outlast all the process's ranks: freeing a GPU's memory waits for the kernels of each.
   std::deque<Workspace> spaces;
   for (int i = 0; i < threads; ++i) spaces.emplace_back(plan, first_rank + i);
-  if (report && plan.gpu) report->note_copy(spaces[0].microseconds_to_copy());
+  if (report && plan.gpu) report->note_copy(spaces[0].microseconds_to_copy(plan.options.iterations));
 
   ncclUniqueId id;
   check(ncclGetUniqueId(&id));  // NCCL_COMM_ID makes it the same in every process.

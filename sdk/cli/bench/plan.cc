@@ -90,6 +90,8 @@ std::vector<size_t> list_sizes(const BenchOptions& options) {
   return sizes;
 }
 
+}  // namespace
+
 // The kernel grants more than it has, and then kills whichever process it likes.
 double available_memory() {
   double available = std::numeric_limits<double>::infinity();
@@ -104,8 +106,6 @@ double available_memory() {
   }
   return available;
 }
-
-}  // namespace
 
 Plan::Plan(const BenchOptions& flags, const std::optional<gpu::Device>& chosen_gpu, int job_ranks,
            std::optional<int> ranks_here)

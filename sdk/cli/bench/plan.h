@@ -41,6 +41,9 @@ class Plan {
   std::vector<size_t> sizes_;
 };
 
+// In bytes, for all processes of this machine or container.
+double available_memory();
+
 // For help texts: "a, b, c".
 std::string collective_names();
 std::string type_names();

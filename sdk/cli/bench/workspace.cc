@@ -23,9 +23,13 @@ void in_stages(size_t bytes, const Workspace::Visit& visit) {
 
 }  // namespace
 
-Workspace::Workspace(const Plan& plan, int rank) : plan_(plan) {
-  if (plan.gpu) {
-    gpu_ = gpu::Device::choose(rank % plan.local_ranks.value_or(plan.ranks) % plan.gpu->count());
+Workspace::Workspace(const Plan& plan, int rank)
+    : Workspace({plan.gpu, rank % plan.local_ranks.value_or(plan.ranks), plan.buffer_bytes(),
+                 plan.options.registered}) {}
+
+Workspace::Workspace(const Needs& needs) : buffer_bytes_(needs.buffer_bytes) {
+  if (needs.gpu) {
+    gpu_ = gpu::Device::choose(needs.local_rank % needs.gpu->count());
     gpu::DeviceInfo info{};
     gpu_->call("load the kernel", &Module::prepare, &info);
     gpu::Stream stream = nullptr;
@@ -33,8 +37,8 @@ Workspace::Workspace(const Plan& plan, int rank) : plan_(plan) {
     stream_ = {stream, [gpu = *gpu_](gpu::Stream it) { gpu.attempt(&Module::destroy_stream, it); }};
   }
   enter();
-  input_ = allocate(plan.buffer_bytes(), plan.options.registered);
-  output_ = allocate(plan.buffer_bytes(), plan.options.registered);
+  input_ = allocate(buffer_bytes_, needs.registered);
+  output_ = allocate(buffer_bytes_, needs.registered);
   notes_ = allocate(kNotesBytes, false);
 }
 
@@ -97,18 +101,18 @@ std::function<void()> Workspace::capture(const std::function<void()>& calls) con
   return [this, graph] { gpu_->call("replay a graph", &Module::replay, graph.get(), stream()); };
 }
 
-double Workspace::microseconds_to_copy() const {
+double Workspace::microseconds_to_copy(int iterations) const {
   using Microseconds = std::chrono::duration<double, std::micro>;
   constexpr int kTrials = 3;
   Microseconds best = Microseconds::max();
   for (int trial = 0; trial < kTrials; ++trial) {
     const auto start = std::chrono::steady_clock::now();
-    for (int i = 0; i < plan_.options.iterations; ++i)
-      gpu_->call("copy a buffer", &Module::enqueue_copy, stream(), output(), input(), plan_.buffer_bytes());
+    for (int i = 0; i < iterations; ++i)
+      gpu_->call("copy a buffer", &Module::enqueue_copy, stream(), output(), input(), buffer_bytes_);
     wait();
     best = std::min<Microseconds>(best, std::chrono::steady_clock::now() - start);
   }
-  return best.count() / plan_.options.iterations;
+  return best.count() / iterations;
 }
 
 }  // namespace weft::cli

@@ -17,6 +17,14 @@ class Workspace {
   using Bytes = std::span<std::byte>;
   using Visit = std::function<void(Bytes part, size_t offset)>;
 
+  struct Needs {
+    std::optional<gpu::Device> gpu;  // Any one of the machine's, which its ranks take in turn.
+    int local_rank = 0;
+    size_t buffer_bytes = 0;
+    bool registered = false;
+  };
+
+  explicit Workspace(const Needs& needs);
   Workspace(const Plan& plan, int rank);
 
   // Makes its GPU the calling thread's.
@@ -42,12 +50,12 @@ class Workspace {
   std::function<void()> capture(const std::function<void()>& calls) const;
 
   // The best time of a GPU's own copy from the input to the output.
-  double microseconds_to_copy() const;
+  double microseconds_to_copy(int iterations) const;
 
  private:
   std::shared_ptr<void> allocate(size_t bytes, bool registered) const;
 
-  const Plan& plan_;
+  size_t buffer_bytes_;
   std::optional<gpu::Device> gpu_;
   std::shared_ptr<void> stream_;
   std::shared_ptr<void> input_, output_, notes_;

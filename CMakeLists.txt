@@ -25,6 +25,7 @@ if(NOT WEFT_SANITIZERS STREQUAL "thread")
   add_subdirectory(net-plugins/ucx)
 endif()
 add_subdirectory(env-plugins)
+add_subdirectory(profiler-plugins)
 add_subdirectory(sdk/cli)
 
 if(WEFT_BUILD_TESTS)

@@ -24,6 +24,8 @@ struct Group {
   std::vector<host::Operation> operations;
   std::vector<Joining> joining;
   std::vector<std::unique_ptr<host::GroupTrace>> traces;  // One for each profiled communicator.
+  uint64_t number = 0;                                    // For profilers, which get 0 for a lone call.
+  bool is_traced = false;
   std::vector<Dividing> dividing;
   OneSidedCalls one_sided;
   std::vector<ChoreCall> chores;
@@ -35,7 +37,11 @@ constinit thread_local Group* open_group = nullptr;
 struct Cleanup {
   ~Cleanup() {
     group.error.reset();
-    group.traces.clear();
+    if (std::exchange(group.is_traced, false)) {
+      group.traces.clear();
+      group.one_sided.reports.clear();
+      group.number = 0;
+    }
     group.operations.clear();
     group.requests.clear();
     if (std::exchange(group.is_plain, true)) return;
@@ -131,23 +137,56 @@ void run_together(std::span<host::Operation> operations, std::span<host::Transfe
   return result;
 }
 
-// As in NCCL, a collective that is empty or has one rank is not told to profilers.
+uint64_t number_for_profilers(Group& group) {
+  static std::atomic<uint64_t> latest = 0;
+  if (!std::exchange(group.is_traced, true) && group.depth > 0) group.number = ++latest;
+  return group.number;
+}
+
+// As in NCCL, a collective that is empty or has one rank has no events.
 [[gnu::noinline]] void trace_call(Group& group, Request& request, host::Profiling& profiling) {
   const host::Call& call = request.call;
+  const bool captured = is_captured(request);
+  request.trace =
+      std::make_unique<host::CallTrace>(profiling, call, !runs_now(request), number_for_profilers(group));
+  request.trace->report().call().captured = captured;
+  if (captured) request.trace->report().leave_untimed();
   const bool is_trivial = request.comm->size() == 1 || (call.count == 0 && call.uneven.empty());
   if (is_trivial && !schedule::is_point_to_point(call.collective)) return;
   auto known = std::find_if(group.traces.begin(), group.traces.end(),
                             [&](const auto& trace) { return trace->is_of(profiling); });
   if (known == group.traces.end()) {
+    if (profiling.listeners.size() == profiling.profilers.size() &&
+        !plugin::Audience(profiling.profilers, profiling.rank).wants(~0))
+      return;
     known = group.traces.insert(
-        known, std::make_unique<host::GroupTrace>(profiling, std::max(group.depth, 1), is_captured(request)));
+        known, std::make_unique<host::GroupTrace>(profiling, std::max(group.depth, 1), captured));
   }
   void* stream = request.stream ? reinterpret_cast<void*>(request.stream.handle()) : request.gpu_stream;
-  request.trace = std::make_unique<host::CallTrace>(**known, call, stream);
+  request.trace->join(**known, call, stream);
+}
+
+[[gnu::noinline]] void trace_transfer(Group& group, const Venue& venue, const host::Transfer& transfer) {
+  const weftFunc_t func = transfer.is_wait() ? weftFuncWaitSignal
+                          : transfer.window  ? weftFuncPutSignal
+                                             : weftFuncSignal;
+  host::CallReport& report = *group.one_sided.reports.emplace_back(
+      std::make_unique<host::CallReport>(venue.comm->profiling(), func));
+  report.call().group = number_for_profilers(group);
+  report.call().async = !runs_now(venue);
+  report.call().peer = transfer.peer;
+  report.call().count = transfer.is_wait() ? transfer.awaited : transfer.bytes;
+  if (func == weftFuncPutSignal) report.call().datatype = ncclUint8;
+  if (venue.comm->device() != nullptr) report.leave_untimed();
+}
+
+void begin_traced_launch(Group& group) {
+  for (const auto& trace : group.traces) trace->launch();
+  for (const auto& report : group.one_sided.reports) report->issue();
 }
 
 [[gnu::noinline]] void trace_launch(Group& group) {
-  for (const auto& trace : group.traces) trace->launch();
+  begin_traced_launch(group);
   for (size_t i = 0; i < group.requests.size(); ++i) {
     if (const auto& trace = group.requests[i].trace) group.operations[i].report_to(*trace);
   }
@@ -206,7 +245,7 @@ host::Operation plan_alone(Request& request) {
   plan_all(group, [&](Request& request) {
     batch.add(request.comm->gpu_engine(), request.call, request.gpu_stream, request.trace);
   });
-  for (const auto& trace : group.traces) trace->launch();
+  begin_traced_launch(group);
   batch.issue();
   group.traces.clear();
   return launch_or_hand_over(std::move(batch), group.requests, one_sided);
@@ -223,7 +262,7 @@ ncclResult_t launch(Group& group) {
   if (group.requests.empty() && one_sided.empty()) return ncclSuccess;
   bool has_self_transfers = false;
   bool all_run_now = group.is_plain || all_are_usable_and_run_now(one_sided);
-  bool all_short = group.is_plain && group.traces.empty();
+  bool all_short = group.is_plain && !group.is_traced;
   for (const Request& request : group.requests) {
     has_self_transfers |= is_self_transfer(request);
     all_run_now &= runs_now(request);
@@ -237,7 +276,7 @@ ncclResult_t launch(Group& group) {
   if (!all_run_now && has_gpu_calls(group.requests, one_sided)) return launch_on_gpus(group);
   plan_all(group,
            [&](Request& request) { group.operations.emplace_back(request.comm->engine(), request.call); });
-  if (!group.traces.empty()) trace_launch(group);
+  if (group.is_traced) trace_launch(group);
   if (!all_run_now) return send_to_streams(group);
   for (host::Operation& operation : group.operations) operation.issue();
   run_together(group.operations, group.one_sided.transfers);
@@ -361,13 +400,18 @@ ncclResult_t submit(Request&& request) {
 ncclResult_t submit(Venue venue, std::span<host::Transfer> transfers) {
   venue.comm->expect_usable();
   venue.comm->one_sided().rouse_agent();
-  if (open_group == nullptr && runs_now(venue)) {
+  const bool is_profiled = venue.comm->profiling() != nullptr;
+  if (open_group == nullptr && runs_now(venue) && !is_profiled) {
     host::OneSided::run_to_end(transfers, nullptr);
     return ncclSuccess;
   }
   Group alone;
-  OneSidedCalls& calls = group_for_other_call(alone).one_sided;
+  Group& group = group_for_other_call(alone);
+  OneSidedCalls& calls = group.one_sided;
   calls.venues.push_back(std::move(venue));
+  for (const host::Transfer& transfer : transfers) {
+    if (is_profiled) trace_transfer(group, calls.venues.back(), transfer);
+  }
   std::move(transfers.begin(), transfers.end(), std::back_inserter(calls.transfers));
   return finish(alone);
 }

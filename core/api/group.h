@@ -43,6 +43,7 @@ ncclResult_t submit(Request&& request);
 struct OneSidedCalls {
   std::vector<Venue> venues;  // Of each call.
   std::vector<host::Transfer> transfers;
+  std::vector<std::unique_ptr<host::CallReport>> reports;
 };
 
 // Takes the transfers of one call.

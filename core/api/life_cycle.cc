@@ -174,7 +174,7 @@ ncclResult_t ncclCommFinalize(ncclComm_t comm) {
   if (comm == nullptr) return ncclSuccess;
   return c_boundary([&] {
     const Comms::Ref ref = live(comm);
-    ref->finalize();
+    host::report_during(ref->profiling_once_initialized(), weftFuncFinalize, [&] { ref->finalize(); });
     return ref->state();
   });
 }
@@ -183,7 +183,8 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   if (comm == nullptr) return ncclSuccess;
   return c_boundary([&] {
     Comms::Ref ref = live(comm);
-    ref->drain();  // While the handle is open, so that an abort can end the wait.
+    // While the handle is open, so that an abort can end the wait.
+    host::report_during(ref->profiling_once_initialized(), weftFuncDestroy, [&] { ref->drain(); });
     release(std::move(ref));
   });
 }
@@ -192,7 +193,8 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
   if (comm == nullptr) return ncclSuccess;
   return c_boundary([&] {
     Comms::Ref ref = live(comm);
-    ref->abort();
+    ref->interrupt();  // First, since a profiler could hold this thread up.
+    host::report_during(ref->profiling_once_initialized(), weftFuncAbort, [&] { ref->abort(); });
     release(std::move(ref));
   });
 }

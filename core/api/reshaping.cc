@@ -153,7 +153,7 @@ ncclResult_t ncclCommRevoke(ncclComm_t comm, int revokeFlags) {
     const Comms::Ref ref = initialized(comm);
     if (revokeFlags != NCCL_REVOKE_DEFAULT)
       fail(ncclInvalidArgument, "revokeFlags {} is not NCCL_REVOKE_DEFAULT", revokeFlags);
-    ref->revoke();
+    host::report_during(ref->profiling(), weftFuncRevoke, [&] { ref->revoke(); });
     await_other_callers(ref);
     return ref->is_blocking() ? ncclSuccess : ref->state();
   });

@@ -7,8 +7,8 @@
 #include <atomic>
 #include <climits>
 
+#include <weft/detail/per_process.hpp>
 #include "base/error.h"
-#include "base/per_process.h"
 
 namespace weft {
 

@@ -5,9 +5,9 @@
 #include <new>
 #include <system_error>
 
+#include <weft/detail/per_process.hpp>
 #include "base/log.h"
 #include "base/open_files.h"
-#include "base/per_process.h"
 #include "base/per_thread.h"
 
 namespace weft {

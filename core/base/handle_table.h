@@ -8,8 +8,8 @@
 #include <mutex>
 #include <vector>
 
+#include <weft/detail/per_process.hpp>
 #include "base/error.h"
-#include "base/per_process.h"
 
 namespace weft {
 

@@ -13,8 +13,8 @@
 #include <ctime>
 #include <system_error>
 
+#include <weft/detail/per_process.hpp>
 #include "base/params.h"
-#include "base/per_process.h"
 #include "base/per_thread.h"
 
 namespace weft::log {

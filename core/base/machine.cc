@@ -16,9 +16,9 @@
 #include <map>
 #include <unordered_map>
 
+#include <weft/detail/per_process.hpp>
 #include "base/cgroup.h"
 #include "base/params.h"
-#include "base/per_process.h"
 #include "base/topology.h"
 
 namespace weft {

@@ -14,9 +14,9 @@
 #include <set>
 #include <vector>
 
+#include <weft/detail/per_process.hpp>
 #include "base/log.h"
 #include "base/params.h"
-#include "base/per_process.h"
 
 namespace weft {
 namespace {

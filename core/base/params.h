@@ -124,6 +124,9 @@ inline constexpr Param kProfilerPlugin{
     "NCCL_PROFILER_PLUGIN",
     "Profilers, separated by commas: paths, `X` for `libnccl-profiler-X.so`, or `none`. Unset, "
     "`libnccl-profiler.so` if found, or else the net plugin's library."};
+inline constexpr Param kOutputDir{"WEFT_OUTPUT_DIR",
+                                  "The folder for the files of the bundled profilers, which make it if need "
+                                  "be. Unset, the working directory."};
 
 // The verbs plugin, which reads the environment itself and refuses a bad value.
 inline constexpr FlagParam kIbDisable{"NCCL_IB_DISABLE", "1 keeps the verbs plugin from being used."};

@@ -8,8 +8,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include <weft/detail/per_process.hpp>
 #include "base/error.h"
-#include "base/per_process.h"
 #include "base/thread.h"
 
 namespace weft::bootstrap {

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "base/per_process.h"
+#include <weft/detail/per_process.hpp>
 
 namespace weft::comm {
 

@@ -19,9 +19,15 @@ uint64_t sends_less_receives(const host::Ledger& ledger) {
 
 }  // namespace
 
+Chore::Chore(Communicator& comm, Assembly::Purpose purpose, weftFunc_t func)
+    : comm_(&comm), purpose_(purpose), report_(std::make_unique<host::CallReport>(comm.profiling(), func)) {
+  report_->call().async = !comm.is_blocking();
+}
+
 // A peer may put as soon as it has heard from all, so the window is there before this rank reports.
 Chore Chore::register_window(Communicator& comm, std::byte* first, size_t bytes, ncclWindow_t* handle) {
-  Chore chore(comm, Assembly::Purpose::register_window);
+  Chore chore(comm, Assembly::Purpose::register_window, weftFuncWindowRegister);
+  chore.report_->call().count = bytes;
   const auto window = std::make_shared<host::Window>(host::Window{first, bytes});
   chore.then([&comm, window] {
     window->region = comm.add_region(window->first, window->bytes);
@@ -39,7 +45,7 @@ Chore Chore::register_window(Communicator& comm, std::byte* first, size_t bytes,
 
 // After the first assembly no rank uses a link, and after the second none holds another's memory.
 Chore Chore::suspend(Communicator& comm) {
-  Chore chore(comm, Assembly::Purpose::suspend);
+  Chore chore(comm, Assembly::Purpose::suspend, weftFuncSuspend);
   chore.then_await([&comm] { return is_quiet(comm); });
   chore.then_assemble(
       [&comm] {
@@ -62,7 +68,7 @@ Chore Chore::suspend(Communicator& comm) {
 }
 
 Chore Chore::resume(Communicator& comm) {
-  Chore chore(comm, Assembly::Purpose::resume);
+  Chore chore(comm, Assembly::Purpose::resume, weftFuncResume);
   chore.then_assemble();
   if (comm.gpu_) {
     chore.steps_.emplace_back([&comm] { return comm.gpu_->resume(); });
@@ -97,6 +103,7 @@ void Chore::check() const {
 
 void Chore::commit() {
   if (purpose_ == Assembly::Purpose::suspend) comm_->suspended_ = true;
+  report_->issue();
 }
 
 void Chore::then(std::function<void()> action) {
@@ -140,10 +147,12 @@ bool Chore::advance() {
       }
       step_began_ = {};
     }
+    report_->end(ncclSuccess);
     return true;
   } catch (const std::exception&) {
     comm_->links_->fail_all(current_error());
     steps_.clear();
+    report_->end();
     throw Error(comm_->failure_.error());
   }
 }

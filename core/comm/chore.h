@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "comm/assembly.h"
+#include "host/call_report.h"
 
 namespace weft::comm {
 
@@ -33,7 +34,7 @@ class Chore {
   using Awaited = std::optional<int>;
   using Step = std::function<Awaited()>;
 
-  Chore(Communicator& comm, Assembly::Purpose purpose) : comm_(&comm), purpose_(purpose) {}
+  Chore(Communicator& comm, Assembly::Purpose purpose, weftFunc_t func);
 
   void then(std::function<void()> action);
   void then_await(std::function<bool()> condition);  // Of this rank's own.
@@ -45,6 +46,7 @@ class Chore {
 
   Communicator* comm_;
   Assembly::Purpose purpose_;
+  std::unique_ptr<host::CallReport> report_;
   std::deque<Step> steps_;
   Clock::time_point step_began_;
 };

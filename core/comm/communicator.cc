@@ -18,13 +18,14 @@ using bootstrap::ControlLock;
 using bootstrap::Kind;
 
 Communicator::Communicator(const bootstrap::JobId& id, int ranks, int rank, Config config,
-                           const ChooseDevice& choose_device)
+                           const ChooseDevice& choose_device, Lineage lineage)
     : id_(id.hash()),
       job_(id),
       ranks_(ranks),
       rank_(rank),
       config_(std::move(config)),
       name_(config_.name ? fmt::format("'{}'", *config_.name) : fmt::format("{:#018x}", id.hash())),
+      lineage_(std::move(lineage)),
       aborted_(ncclInvalidUsage, fmt::format("rank {} of communicator {} was aborted", rank_, name_)),
       net_(std::in_place_type<Error>, ncclInternalError, "a lone rank has no links") {
   if (!config_.blocking) own_stream_.emplace();
@@ -142,6 +143,9 @@ Communicator::~Communicator() {
 
 void Communicator::on_roster() {
   plugin_starter_.detach();  // Its application was the last that it did.
+  // Rank 0 draws the name of its Unix socket at random, if it has peers.
+  instance_ =
+      ranks_ > 1 ? mesh_->roster().front().local_name : bootstrap::first_word(bootstrap::random_secret());
   host::Engine::Options options = tuning_->engine_options(mesh_->roster(), rank_, name_);
   if (seat_) {
     links_.emplace(*mesh_, rank_, options.fabric.message_bytes);
@@ -163,11 +167,26 @@ void Communicator::on_roster() {
 
 bool Communicator::has_plugins_to_start() const { return tuner_ || !profilers_.empty() || seat_; }
 
-void Communicator::start_plugins() {
+Lineage Communicator::lineage_of_child(const std::vector<int32_t>& ranks) const {
+  Lineage lineage{instance_};
+  for (const int rank : ranks)
+    lineage.members.push_back(lineage_.members.empty() ? rank : lineage_.members[rank]);
+  return lineage;
+}
+
+void Communicator::start_profilers() {
   const schedule::Fabric& fabric = ledger().options().fabric;
-  profiling_ = {
-      plugin::open_profilers(std::move(profilers_), {id_, config_.name, fabric.machines, ranks_, rank_}),
-      rank_, fabric.networked};
+  plugin::ProfilerJob job{id_,   config_.name,     fabric.machines, ranks_,
+                          rank_, lineage_.members, instance_,       lineage_.parent};
+  while (std::ssize(job.members) < ranks_) job.members.push_back(static_cast<int>(job.members.size()));
+  if (seat_) job.device = device()->number();
+  profiling_.networked = fabric.networked;
+  profiling_.start(std::move(profilers_), job, failure_);
+  host::CallReport(&profiling_, weftFuncInit).issue(created_);
+}
+
+void Communicator::start_plugins() {
+  if (!profilers_.empty()) start_profilers();
   if (tuner_) ledger().planner().chooser().start_tuner(*tuner_, tuner_job(id_, mesh_->roster()));
   if (!gpu_) return;
   profiling_.warps = gpu::kGpuThreads / 32;
@@ -277,6 +296,7 @@ host::Planner& Communicator::planner() {
 }
 
 void Communicator::forgo(const host::Call& call, const Error& error) {
+  ++profiling_.collectives;
   gpu_ ? gpu_->forgo(call) : engine().forgo(call, error);
 }
 
@@ -376,7 +396,7 @@ void Communicator::halt(Farewell how) {
 }
 
 void Communicator::abort() {
-  failure_.raise(aborted_);
+  interrupt();
   leave(initialized_ && gpu_ && gpu_->await_abort() ? Farewell::interrupted : Farewell::aborted);
 }
 

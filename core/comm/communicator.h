@@ -31,7 +31,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   using ChooseDevice = std::function<std::optional<gpu::Device>()>;
 
   Communicator(const bootstrap::JobId& id, int ranks, int rank, Config config,
-               const ChooseDevice& choose_device);
+               const ChooseDevice& choose_device, Lineage lineage = {});
   Communicator(const Communicator&) = delete;
 
   uint64_t id() const { return id_; }
@@ -93,6 +93,8 @@ class Communicator final : bootstrap::Mesh::Delegate {
 
   // Null if there is no profiler.
   host::Profiling* profiling() { return profiling_.profilers.empty() ? nullptr : &profiling_; }
+  host::Profiling* profiling_once_initialized() { return initialized_ ? profiling() : nullptr; }
+  Lineage lineage_of_child(const std::vector<int32_t>& ranks) const;
 
   // Where a non-blocking communicator runs the calls that name no stream.
   host::Stream* own_stream() { return own_stream_ ? &*own_stream_ : nullptr; }
@@ -127,6 +129,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
 
   // Ends every wait, and tells the peers.
   void abort();
+  void interrupt() { failure_.raise(aborted_); }  // Only the first of those.
   void leave(Farewell how) noexcept;
 
  private:
@@ -152,6 +155,7 @@ class Communicator final : bootstrap::Mesh::Delegate {
   // plugins that must be told about the machines, and takes a GPU's memory. An exception fails the init of
   // every rank.
   void start_plugins();
+  void start_profilers();
   bool has_plugins_to_start() const;
   void start_plugins_and_report();
 
@@ -166,6 +170,9 @@ class Communicator final : bootstrap::Mesh::Delegate {
   int rank_;
   Config config_;
   std::string name_;
+  Lineage lineage_;
+  uint64_t instance_ = 0;
+  Clock::time_point created_ = Clock::now();
   std::chrono::seconds patience_{params::kInitTimeout.get()};
   bool runs_on_caller_ = false;
   bool logs_calls_ = log::enabled(log::Level::info, NCCL_COLL);

@@ -19,6 +19,23 @@ void await_place(const Birth& birth) {
   birth.called_off.check();
 }
 
+// It keeps what the report points to.
+struct DivisionReport {
+  DivisionReport(Communicator& parent, const bootstrap::Division& division, bool polled)
+      : excluded(division.excluded),
+        report(parent.profiling(), excluded.empty() ? weftFuncSplit : weftFuncShrink) {
+    report.call().async = polled;
+    report.call().color = division.color;
+    report.call().key = division.key;
+    report.call().excluded = excluded.data();
+    report.call().count = excluded.size();
+    report.issue();
+  }
+
+  bootstrap::Excluded excluded;
+  host::CallReport report;
+};
+
 }  // namespace
 
 void Offspring::Labor::await() const {
@@ -42,6 +59,7 @@ std::shared_ptr<const Offspring::Labor> Offspring::divide(Order order, bool poll
   const auto labor = std::make_shared<Labor>();
   std::list<Worker> fresh;
   fresh.push_back({labor, polled, {}});
+  const auto told = std::make_shared<DivisionReport>(parent_, order.division, polled);
 
   const std::lock_guard guard(mutex_);
   if (std::all_of(workers_.begin(), workers_.end(),
@@ -54,13 +72,14 @@ std::shared_ptr<const Offspring::Labor> Offspring::divide(Order order, bool poll
     birth = family_->divide(order.division, needs_sound_parent, patience);
   }
   try {
-    fresh.front().thread = start_thread("weft-child", [this, birth, labor, order = std::move(order)] {
+    fresh.front().thread = start_thread("weft-child", [this, birth, labor, told, order = std::move(order)] {
       try {
         bear(*birth, order);
       } catch (...) {
         labor->error_ = current_error();
       }
       end(*birth);
+      told->report.end(labor->error_ ? labor->error_->code() : ncclSuccess);
       labor->over_ = true;
       Doorbell::of_this_process().ring();
     });
@@ -78,7 +97,8 @@ void Offspring::bear(Birth& birth, const Order& order) {
   const std::vector<int32_t>& members = birth.members;
   if (members.empty()) return;
   const auto rank = std::find(members.begin(), members.end(), parent_.rank()) - members.begin();
-  auto child = begin_child(birth, static_cast<int>(members.size()), static_cast<int>(rank), order.config);
+  auto child = begin_child(birth, static_cast<int>(members.size()), static_cast<int>(rank), order.config,
+                           parent_.lineage_of_child(members));
   try {
     child->await_init();
   } catch (const Error& error) {
@@ -90,11 +110,11 @@ void Offspring::bear(Birth& birth, const Order& order) {
   order.deliver(std::move(child));
 }
 
-CommunicatorPtr Offspring::begin_child(Birth& birth, int ranks, int rank, Config config) {
+CommunicatorPtr Offspring::begin_child(Birth& birth, int ranks, int rank, Config config, Lineage lineage) {
   const gpu::Device* device = parent_.device();
-  CommunicatorPtr child(new Communicator(birth.id, ranks, rank, std::move(config), [device] {
-    return device != nullptr ? std::optional(*device) : std::nullopt;
-  }));
+  CommunicatorPtr child(new Communicator(
+      birth.id, ranks, rank, std::move(config),
+      [device] { return device != nullptr ? std::optional(*device) : std::nullopt; }, std::move(lineage)));
   const ControlLock lock;
   family_->adopt(birth, child->mesh());
   return child;
@@ -113,6 +133,9 @@ bootstrap::JobId Offspring::invite() {
 
 CommunicatorPtr Offspring::grow(const std::optional<bootstrap::JobId>& id, int ranks, Config config) {
   const std::chrono::seconds patience = init_patience();
+  host::CallReport report(parent_.profiling(), weftFuncGrow);
+  report.call().count = ranks;
+  report.issue();
   std::shared_ptr<Birth> birth;
   {
     const ControlLock lock;
@@ -121,8 +144,9 @@ CommunicatorPtr Offspring::grow(const std::optional<bootstrap::JobId>& id, int r
   }
   try {
     await_place(*birth);
-    return begin_child(*birth, ranks, parent_.rank(), std::move(config));
+    return begin_child(*birth, ranks, parent_.rank(), std::move(config), {});
   } catch (const std::exception&) {
+    report.end(current_error().code());
     end(*birth);
     throw;
   }

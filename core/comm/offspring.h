@@ -11,6 +11,12 @@ namespace weft::comm {
 
 class Communicator;
 
+// Where a split or a shrink has taken a communicator from. See weftProfilerComm_t.
+struct Lineage {
+  uint64_t parent = 0;
+  std::vector<int> members;  // Empty without a parent.
+};
+
 // Frees it on another thread, and leaves it to that thread if a plugin or a device takes too long.
 struct Release {
   void operator()(Communicator* comm) const noexcept;
@@ -65,7 +71,7 @@ class Offspring {
   };
 
   void bear(bootstrap::Birth& birth, const Order& order);
-  CommunicatorPtr begin_child(bootstrap::Birth& birth, int ranks, int rank, Config config);
+  CommunicatorPtr begin_child(bootstrap::Birth& birth, int ranks, int rank, Config config, Lineage lineage);
   void end(bootstrap::Birth& birth);
   void forget_workers();
 

@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include <weft/detail/per_process.hpp>
 #include "base/error.h"
-#include "base/per_process.h"
 
 namespace weft::gpu {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "base/per_process.h"
+#include <weft/detail/per_process.hpp>
 #include "link/service_thread.h"
 
 namespace weft::gpu {

@@ -217,7 +217,8 @@ Work Batch::work_for(Entry& entry, std::vector<Owned>& held) {
   work.shape.hierarchy = memory.hierarchy();
   if (!call.uneven.empty()) work.shape.uneven = memory.pool().copy(std::span(call.uneven), held);
   // A graph could run any number of times, and nobody would know whose times these are.
-  if (*entry.trace && (*entry.trace)->wants_channels() && entry.to.capture == 0) {
+  if (host::CallTrace* trace = entry.trace->get();
+      trace != nullptr && (trace->wants_channels() || trace->report().is_open()) && entry.to.capture == 0) {
     const size_t bytes = work.shape.channels * sizeof(Stamps);
     entry.stamps = memory.pool().take(bytes);
     std::memset(entry.stamps.data, 0, bytes);

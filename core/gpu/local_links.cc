@@ -1,7 +1,7 @@
 #include "gpu/local_links.h"
 
+#include <weft/detail/per_process.hpp>
 #include "base/log.h"
-#include "base/per_process.h"
 
 namespace weft::gpu {
 namespace {

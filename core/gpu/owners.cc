@@ -8,8 +8,8 @@
 #include <cstdlib>
 #include <thread>
 
+#include <weft/detail/per_process.hpp>
 #include "base/log.h"
-#include "base/per_process.h"
 #include "base/waiter.h"
 #include "gpu/background.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include <weft/detail/per_process.hpp>
 #include "base/log.h"
-#include "base/per_process.h"
 #include "bootstrap/secret.h"
 
 namespace weft::gpu {

@@ -30,6 +30,8 @@ bool Timeline::report(Call& call, int number) const {
   const bool begins = channel.state == State::queued;
   const uint64_t ticks = std::atomic_ref(begins ? stamps.begin : stamps.end).load(std::memory_order_acquire);
   if (ticks == 0) return false;
+  call.first_tick = std::min(call.first_tick, ticks);
+  call.last_tick = std::max(call.last_tick, ticks);
   if (begins) {
     call.trace->begin_channel(channel.event, number, in_nanoseconds(ticks));
     channel.state = State::running;
@@ -37,7 +39,8 @@ bool Timeline::report(Call& call, int number) const {
   } else {
     host::CallTrace::end_channel(channel.event, in_nanoseconds(ticks));
     channel.state = State::ended;
-    ++call.ended;
+    if (++call.ended == call.channels.size())
+      call.trace->report().end_on_device(in_nanoseconds(call.last_tick - call.first_tick));
   }
   return true;
 }

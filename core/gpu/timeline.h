@@ -29,6 +29,8 @@ class Timeline {
     Pinned stamps;
     std::vector<Channel> channels;
     size_t ended = 0;
+    uint64_t first_tick = UINT64_MAX;
+    uint64_t last_tick = 0;
   };
 
   bool report(Call& call, int number) const;

@@ -179,7 +179,10 @@ bool Operation::go_on(bool patient) noexcept {
 bool Operation::go_on_traced(bool patient) noexcept {
   try {
     if (state_ == State::queued && !engine_->failure_.raised()) {
-      if (!start()) return false;
+      if (!start()) {
+        trace_->report().stays_queued();
+        return false;
+      }
       trace_->begin(plan_);
     }
   } catch (const std::exception&) {
@@ -187,8 +190,9 @@ bool Operation::go_on_traced(bool patient) noexcept {
     return true;
   }
   const link::NetTrace::Scope scope(trace_->transfers());
+  trace_->report().resume();
   const bool progressed = go_on(patient);
-  if (state_ == State::completed) trace_->end(true);
+  state_ == State::completed ? trace_->end(true) : trace_->report().pause(progressed);
   return progressed;
 }
 

@@ -5,7 +5,7 @@
 #include <deque>
 #include <mutex>
 
-#include "base/per_process.h"
+#include <weft/detail/per_process.hpp>
 #include "base/thread.h"
 
 namespace weft::host {

@@ -36,8 +36,12 @@ void GroupTrace::launch() {
   group_.start(audience_, event, nullptr);
 }
 
-CallTrace::CallTrace(GroupTrace& group, const Call& call, void* stream)
-    : profiling_(group.profiling_), audience_(group.audience_), group_(&group.group_), count_(call.count) {
+CallTrace::CallTrace(Profiling& profiling, const Call& call, bool async, uint64_t group)
+    : profiling_(profiling), count_(call.count), report_(profiling, call, async, group) {}
+
+void CallTrace::join(GroupTrace& group, const Call& call, void* stream) {
+  audience_ = group.audience_;
+  group_ = &group.group_;
   group.stream_ = stream;
   const bool is_transfer = schedule::is_point_to_point(call.collective);
   EventDescriptor event = blank_event(is_transfer ? ncclProfileP2pApi : ncclProfileCollApi);
@@ -60,6 +64,8 @@ CallTrace::CallTrace(GroupTrace& group, const Call& call, void* stream)
 }
 
 void CallTrace::queue(const Call& call, const Plan& plan) {
+  report_.issue(plan);
+  if (group_ == nullptr) return;
   const bool is_transfer = schedule::is_point_to_point(call.collective);
   EventDescriptor event = blank_event(is_transfer ? ncclProfileP2p : ncclProfileColl);
   const auto describe = [&](auto& task) {
@@ -111,6 +117,7 @@ void CallTrace::expect_transfers(const Plan& plan) {
 
 void CallTrace::end(bool completed) noexcept {
   transfers_.reset();
+  completed ? report_.end(ncclSuccess) : report_.end();
   if (channels_ == 0) return;
   const uint64_t now = nanoseconds_now();
   for (plugin::Event& kernel : std::span(kernels_).first(channels_)) {
@@ -120,6 +127,7 @@ void CallTrace::end(bool completed) noexcept {
 }
 
 void CallTrace::begin_channel(plugin::Event& channel, int number, uint64_t nanoseconds) const {
+  if (!wants_channels()) return;
   EventDescriptor event = blank_event(ncclProfileKernelCh);
   event.kernelCh.channelId = number;
   event.kernelCh.pTimer = nanoseconds;

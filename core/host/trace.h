@@ -4,19 +4,10 @@
 #include <memory>
 #include <optional>
 
-#include "host/plan.h"
+#include "host/call_report.h"
 #include "link/net_trace.h"
 
 namespace weft::host {
-
-// A communicator's profilers.
-struct Profiling {
-  plugin::Profilers profilers;
-  int rank = 0;
-  bool networked = false;
-  uint8_t warps = 1;  // Of a channel.
-  std::array<uint64_t, schedule::kCollectiveNames.size()> calls_made{};
-};
 
 class CallTrace;
 
@@ -44,7 +35,11 @@ class GroupTrace {
 
 class CallTrace {
  public:
-  CallTrace(GroupTrace& group, const Call& call, void* stream);
+  // See CallReport. Until it joins a GroupTrace it has none of NCCL's events.
+  CallTrace(Profiling& profiling, const Call& call, bool async, uint64_t group);
+  void join(GroupTrace& group, const Call& call, void* stream);
+
+  CallReport& report() { return report_; }
 
   // After the group's launch, and before its end.
   void queue(const Call& call, const Plan& plan);
@@ -64,9 +59,10 @@ class CallTrace {
 
   Profiling& profiling_;
   plugin::Audience audience_;
-  const plugin::Event* group_;
+  const plugin::Event* group_ = nullptr;
   size_t count_;  // As the caller gave it.
   int channels_ = 0;
+  CallReport report_;
   plugin::Event api_;
   plugin::Event task_;
   std::array<plugin::Event, schedule::kMostChannels> kernels_;

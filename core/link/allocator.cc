@@ -4,8 +4,8 @@
 
 #include <map>
 
+#include <weft/detail/per_process.hpp>
 #include "base/error.h"
-#include "base/per_process.h"
 
 namespace weft::link {
 namespace {

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <utility>
 
-#include "base/per_process.h"
+#include <weft/detail/per_process.hpp>
 #include "base/thread.h"
 
 namespace weft::link {

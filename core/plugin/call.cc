@@ -2,9 +2,9 @@
 
 #include <map>
 
+#include <weft/detail/per_process.hpp>
 #include "base/log.h"
 #include "base/params.h"
-#include "base/per_process.h"
 #include "base/per_thread.h"
 #include "base/thread.h"
 

@@ -4,9 +4,9 @@
 
 #include <set>
 
+#include <weft/detail/per_process.hpp>
 #include "base/log.h"
 #include "base/params.h"
-#include "base/per_process.h"
 
 namespace weft::plugin {
 namespace {

@@ -7,10 +7,10 @@
 #include <cstring>
 #include <map>
 
+#include <weft/detail/per_process.hpp>
 #include "base/log.h"
 #include "base/param_list.h"
 #include "base/params.h"
-#include "base/per_process.h"
 #include "plugin/env_abi.h"
 
 namespace weft::plugin {

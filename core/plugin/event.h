@@ -21,15 +21,18 @@ class Audience {
     for (size_t i = 0; i < profilers.size(); ++i) any_ |= wanted_[i] = profilers[i]->wanted_events();
   }
 
+  // Nobody.
+  Audience() = default;
+
   bool wants(int events) const { return (any_ & events) != 0; }
 
  private:
   friend class Event;
 
-  const Profilers* profilers_;
-  int rank_;
+  const Profilers* profilers_ = nullptr;
+  int rank_ = 0;
   int any_ = 0;
-  std::array<int, kMostProfilers> wanted_;
+  std::array<int, kMostProfilers> wanted_{};
 };
 
 // Each start gets one stop, at the latest on destruction. A stopped event can still be a parent.

@@ -11,8 +11,8 @@
 #include <span>
 #include <sstream>
 
+#include <weft/detail/per_process.hpp>
 #include "base/open_files.h"
-#include "base/per_process.h"
 
 namespace weft::plugin {
 namespace {

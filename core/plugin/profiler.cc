@@ -1,6 +1,7 @@
 #include "plugin/profiler.h"
 
 #include <algorithm>
+#include <cstring>
 #include <weft/detail/profiler_events.hpp>
 
 #include "base/params.h"
@@ -25,6 +26,31 @@ constexpr int with_ancestors(int events) {
   return events;
 }
 
+// What the plugin's table is too short for is null.
+weftProfilerExtension_t extension_of(const Library& library) {
+  weftProfilerExtension_t known{};
+  if (const void* given = library.symbol("weftProfilerExtension"))
+    std::memcpy(&known, given, std::min(sizeof known, *static_cast<const size_t*>(given)));
+  return known;
+}
+
+// Plugins keep addresses within it.
+struct KeptJob : ProfilerJob {
+  explicit KeptJob(const ProfilerJob& job) : ProfilerJob(job) {}
+  KeptJob(const KeptJob&) = delete;
+
+  weftProfilerComm_t described{.size = sizeof described,
+                               .commId = communicator_id,
+                               .instance = instance,
+                               .parent = parent,
+                               .name = name ? name->c_str() : nullptr,
+                               .members = members.data(),
+                               .nNodes = machines,
+                               .nRanks = ranks,
+                               .rank = rank,
+                               .device = device};
+};
+
 // What no version changes.
 class ProfilerBase : public Profiler {
  public:
@@ -35,10 +61,28 @@ class ProfilerBase : public Profiler {
     return failure_;
   }
 
+  bool hears_calls() const override {
+    return extension_.init != nullptr && (extension_.issueCall != nullptr || extension_.endCall != nullptr);
+  }
+
+  std::optional<uint64_t> issue_call(const weftProfilerCall_t& call) noexcept override {
+    if (is_off_.load(std::memory_order_relaxed)) return std::nullopt;
+    uint64_t note = 0;
+    if (extension_.issueCall != nullptr)
+      attempt("issueCall", [&] { return extension_.issueCall(context_, &call, &note); });
+    return note;
+  }
+
+  void end_call(const weftProfilerCall_t& call, uint64_t note) noexcept override {
+    if (extension_.endCall != nullptr)
+      attempt("endCall", [&] { return extension_.endCall(context_, &call, note); });
+  }
+
  protected:
-  ProfilerBase(const Table& table, ProfilerJob job)
+  ProfilerBase(const Table& table, const ProfilerJob& job)
       : name_(table_name(table)),
-        job_(std::make_shared<const ProfilerJob>(std::move(job))),
+        job_(std::make_shared<const KeptJob>(job)),
+        extension_(job.members.empty() ? weftProfilerExtension_t{} : extension_of(table.library)),
         mask_(table_state(table.address).event_mask) {}
 
   template <typename Call>
@@ -62,7 +106,8 @@ class ProfilerBase : public Profiler {
   }
 
   std::string name_;
-  std::shared_ptr<const ProfilerJob> job_;  // Plugins keep the address of its name.
+  std::shared_ptr<const KeptJob> job_;
+  weftProfilerExtension_t extension_;
   int& mask_;
   void* context_ = nullptr;
   std::atomic<bool> is_off_ = false;
@@ -80,7 +125,10 @@ class ProfilerAdapter final : public ProfilerBase {
     if (plugin_.init == nullptr || plugin_.startEvent == nullptr)
       fail(ncclInvalidUsage, "plugin {}: {} is null", name_, plugin_.init == nullptr ? "init" : "startEvent");
     const Turn turn = take_turn_to_start(&plugin_, name_);
-    check_call(name_, "init", Abi::init(plugin_, &context_, &mask_, *job_));
+    check_call(name_, "init",
+               extension_.init != nullptr
+                   ? extension_.init(&context_, &mask_, &job_->described, log::from_plugin)
+                   : Abi::init(plugin_, &context_, &mask_, *job_));
     // As in NCCL, a null context is not finalized: NVIDIA's inspector would crash.
     if (context_ != nullptr) finalizer_.arm(plugin_.finalize, context_);
   }

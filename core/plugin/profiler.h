@@ -25,6 +25,12 @@ struct ProfilerJob {
   int machines = 1;
   int ranks = 1;
   int rank = 0;
+
+  // See weftProfilerComm_t. Without members, a plugin is started as NCCL would start it.
+  std::vector<int> members;
+  uint64_t instance = 0;
+  uint64_t parent = 0;
+  int device = -1;
 };
 
 // One communicator's context in a plugin, finalized on destruction. Any thread may call it. A call that fails
@@ -45,6 +51,11 @@ class Profiler {
   // A state that the plugin's version lacks is withheld.
   virtual void record(void* event, EventState state, StateArguments* arguments) noexcept = 0;
   virtual void stop(void* event) noexcept = 0;
+
+  // Through Weft's extension. An issue gives the plugin's note for the end, or nothing if it is turned off.
+  virtual bool hears_calls() const = 0;
+  virtual std::optional<uint64_t> issue_call(const weftProfilerCall_t& call) noexcept = 0;
+  virtual void end_call(const weftProfilerCall_t& call, uint64_t note) noexcept = 0;
 
   // Why it was turned off; empty if it was not.
   virtual std::string failure() const = 0;

@@ -11,7 +11,7 @@
 #include <map>
 #include <mutex>
 
-#include "base/per_process.h"
+#include <weft/detail/per_process.hpp>
 #include "gpu/emulator/emulator.h"
 
 namespace weft::test {

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <string>
 
-#include "base/per_process.h"
+#include <weft/detail/per_process.hpp>
 #include "base/thread.h"
 #include "gpu/emulator/address_space.h"
 #include "gpu/emulator/grid.h"

@@ -2,6 +2,7 @@
 #ifndef WEFT_ABI_PROFILER_H_
 #define WEFT_ABI_PROFILER_H_
 
+#include "profiler_calls.h"
 #include "profiler_v1.h"
 #include "profiler_v2.h"
 #include "profiler_v3.h"

@@ -9,6 +9,12 @@
 //   };
 //   WEFT_EXPORT_PROFILER(Mine, "mine");
 //
+// In Weft, a class with either of these two also hears of whole calls. See weft/abi/profiler_calls.h.
+//
+//     uint64_t issue(const ProfiledCall&);                 // Gives a note for the end.
+//     void end(const ProfiledCall&, uint64_t note);
+//     int events() const;                                  // In place of kEvents, if it depends on the host.
+//
 // Events are numbers and not pointers, because a parent is still named after its stop, and nothing says for
 // how long. Several threads call one object at once. An exception is logged, and in Weft turns the profiler
 // off.
@@ -23,6 +29,7 @@
 #include <cstring>
 #include <memory>
 #include <string>
+#include <vector>
 #include <weft/detail/profiler_events.hpp>
 #include <weft/sdk/common.hpp>
 
@@ -32,6 +39,8 @@ namespace weft::sdk {
 using Event = ncclProfilerEventDescr_v7_t;
 using EventState = ncclProfilerEventState_t;
 using EventArguments = ncclProfilerEventStateArgs_v7_t;
+
+using ProfiledCall = weftProfilerCall_t;
 
 // Only the low 48 bits come back.
 using EventId = uint64_t;
@@ -43,6 +52,13 @@ struct ProfilerJob {
   int machines = 0;
   int ranks = 0;
   int rank = 0;
+
+  // Only Weft tells the rest, as in weftProfilerComm_t.
+  bool reports_calls = false;
+  uint64_t instance = communicator_id;
+  uint64_t parent = 0;
+  std::vector<int> members{};
+  int device = -1;
 };
 
 namespace detail {
@@ -58,21 +74,64 @@ struct WEFT_SDK_LOCAL ProfilerFunctions {
   static EventId id_of(void* handle) { return number(handle) & ((EventId{1} << kIdBits) - 1); }
   static Profiler* seated(uintptr_t seat) { return seat < seats.size() ? seats[seat].load() : nullptr; }
 
+  static void seat_new(const ProfilerJob& job, void** context, int* mask) {
+    auto profiler = std::make_unique<Profiler>(job);
+    uintptr_t seat = 1;
+    for (Profiler* none = nullptr; !seats[seat].compare_exchange_strong(none, profiler.get());
+         none = nullptr) {
+      if (++seat == seats.size()) throw Error(ncclInvalidUsage, "too many communicators are profiled");
+    }
+    __atomic_store_n(mask, events_of(*profiler.release()), __ATOMIC_RELAXED);
+    *context = reinterpret_cast<void*>(seat);
+  }
+
+  static int events_of([[maybe_unused]] const Profiler& profiler) {
+    if constexpr (requires { Profiler::kEvents; }) {
+      return Profiler::kEvents;
+    } else {
+      return profiler.events();
+    }
+  }
+
   static ncclResult_t init(void** context, uint64_t id, int* mask, const char* name, int machines, int ranks,
                            int rank, ncclDebugLogger_t logger) noexcept {
     set_logger(logger);
+    return guard([&] { seat_new({name != nullptr ? name : "", id, machines, ranks, rank}, context, mask); });
+  }
+
+  static ncclResult_t init_in_weft(void** context, int* mask, const weftProfilerComm_t* comm,
+                                   ncclDebugLogger_t logger) noexcept {
+    set_logger(logger);
     return guard([&] {
-      auto profiler =
-          std::make_unique<Profiler>(ProfilerJob{name != nullptr ? name : "", id, machines, ranks, rank});
-      uintptr_t seat = 1;
-      for (Profiler* none = nullptr; !seats[seat].compare_exchange_strong(none, profiler.get());
-           none = nullptr) {
-        if (++seat == seats.size()) throw Error(ncclInvalidUsage, "too many communicators are profiled");
-      }
-      static_cast<void>(profiler.release());
-      *context = reinterpret_cast<void*>(seat);
-      __atomic_store_n(mask, Profiler::kEvents, __ATOMIC_RELAXED);
+      seat_new({comm->name != nullptr ? comm->name : "",
+                comm->commId,
+                comm->nNodes,
+                comm->nRanks,
+                comm->rank,
+                true,
+                comm->instance,
+                comm->parent,
+                {comm->members, comm->members + comm->nRanks},
+                comm->device},
+               context, mask);
     });
+  }
+
+  static constexpr weftProfilerExtension_t extension() {
+    weftProfilerExtension_t table{sizeof table, init_in_weft, nullptr, nullptr};
+    if constexpr (requires(Profiler & profiler, const ProfiledCall& call) { profiler.issue(call); }) {
+      table.issueCall = [](void* context, const ProfiledCall* call, uint64_t* note) noexcept {
+        return guard([&] { *note = seated(number(context))->issue(*call); });
+      };
+    }
+    if constexpr (requires(Profiler & profiler, const ProfiledCall& call) {
+                    profiler.end(call, uint64_t{});
+                  }) {
+      table.endCall = [](void* context, const ProfiledCall* call, uint64_t note) noexcept {
+        return guard([&] { seated(number(context))->end(*call, note); });
+      };
+    }
+    return table;
   }
 
   static ncclResult_t init_v4(void** context, int* mask, const char* name, uint64_t id, int machines,
@@ -146,12 +205,14 @@ struct WEFT_SDK_LOCAL ProfilerFunctions {
   }
 
 // Write it once in a library, outside any namespace.
-#define WEFT_EXPORT_PROFILER(Class, name)                             \
-  using WeftProfiler = ::weft::sdk::detail::ProfilerFunctions<Class>; \
-  WEFT_PROFILER_TABLE(1, name, init_v1, record_v1);                   \
-  WEFT_PROFILER_TABLE(2, name, init_v1, record_v1);                   \
-  WEFT_PROFILER_TABLE(3, name, init_v1, record_v1);                   \
-  WEFT_PROFILER_TABLE(4, name, init_v4, record);                      \
-  WEFT_PROFILER_TABLE(5, name, init, record);                         \
-  WEFT_PROFILER_TABLE(6, name, init, record);                         \
+#define WEFT_EXPORT_PROFILER(Class, name)                                          \
+  using WeftProfiler = ::weft::sdk::detail::ProfilerFunctions<Class>;              \
+  extern "C" WEFT_SDK_EXPORT const weftProfilerExtension_t weftProfilerExtension = \
+      WeftProfiler::extension();                                                   \
+  WEFT_PROFILER_TABLE(1, name, init_v1, record_v1);                                \
+  WEFT_PROFILER_TABLE(2, name, init_v1, record_v1);                                \
+  WEFT_PROFILER_TABLE(3, name, init_v1, record_v1);                                \
+  WEFT_PROFILER_TABLE(4, name, init_v4, record);                                   \
+  WEFT_PROFILER_TABLE(5, name, init, record);                                      \
+  WEFT_PROFILER_TABLE(6, name, init, record);                                      \
   WEFT_PROFILER_TABLE(7, name, init, record)

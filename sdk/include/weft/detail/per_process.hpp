@@ -1,3 +1,4 @@
+// Not a stable interface: the core and the bundled profilers share this, and any release may change it.
 #pragma once
 
 #include <pthread.h>

@@ -1,0 +1,3 @@
+#pragma once
+
+#include <weft/detail/per_process.hpp>

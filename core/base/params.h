@@ -120,6 +120,9 @@ inline constexpr Param kNet{
 inline constexpr Param kTunerPlugin{"NCCL_TUNER_PLUGIN",
                                     "The tuner: a path, `X` for `libnccl-tuner-X.so`, or `none`. Unset, "
                                     "`libnccl-tuner.so` if found, or else the net plugin's library."};
+inline constexpr Param kTunerConfigFile{"NCCL_TUNER_CONFIG_FILE",
+                                        "The CSV file of the `table` tuner. Unset, `nccl_tuner.conf` in the "
+                                        "working directory."};
 inline constexpr Param kProfilerPlugin{
     "NCCL_PROFILER_PLUGIN",
     "Profilers, separated by commas: paths, `X` for `libnccl-profiler-X.so`, or `none`. Unset, "

@@ -1,11 +1,13 @@
 // The `directory` env plugin: one file for each setting, as Kubernetes mounts a ConfigMap or a Secret.
 #include <filesystem>
+#include <weft/detail/text_file.hpp>
 #include <weft/sdk/env.hpp>
-
-#include "../text.h"
 
 namespace weft::env {
 namespace {
+
+using detail::read_lines;
+using detail::Unreadable;
 
 std::string read_value(const std::string& path) {
   std::vector<std::string> lines = read_lines(path);

@@ -2,10 +2,13 @@
 #pragma once
 
 #include <optional>
-
-#include "../text.h"
+#include <weft/detail/text_file.hpp>
 
 namespace weft::env {
+
+using detail::kBlanks;
+using detail::trim;
+using detail::Unreadable;
 
 struct Entry {
   std::string name, value;

@@ -49,7 +49,7 @@ class Files {
  private:
   void read(const std::string& path, bool optional = true) {
     try {
-      export_lines(path, read_lines(path));
+      export_lines(path, detail::read_lines(path));
     } catch (const Unreadable& error) {
       if (!optional || !error.absent) sdk::warn("settings file " + path + " is ignored: " + error.what());
     }

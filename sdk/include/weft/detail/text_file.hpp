@@ -1,4 +1,4 @@
-// Reading text as people save it, for both env plugins.
+// Reading text as people save it, for the bundled plugins.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +12,7 @@
 #include <system_error>
 #include <vector>
 
-namespace weft::env {
+namespace weft::detail {
 
 // Its text says why, and never quotes what was read, which may be a secret.
 struct Unreadable : std::runtime_error {
@@ -62,4 +62,4 @@ inline std::vector<std::string> read_lines(const std::string& path) {
   return lines;
 }
 
-}  // namespace weft::env
+}  // namespace weft::detail

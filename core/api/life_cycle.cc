@@ -1,4 +1,7 @@
 // Creating, querying and ending communicators.
+#include <fmt/format.h>
+#include <strings.h>
+
 #include <cstdlib>
 #include <thread>
 
@@ -31,6 +34,23 @@ void check_rank(int rank, const char* name, int ranks) {
   check_size(ranks, "nranks");
   if (rank < 0 || rank >= ranks)
     fail(ncclInvalidArgument, "{} {} is outside 0 to {}, for nranks {}", name, rank, ranks - 1, ranks);
+}
+
+std::optional<params::DeviceKind> kind_named(const char* device) {
+  if (device == nullptr) return std::nullopt;
+  for (size_t kind = 0; kind < params::kDeviceWords.size(); ++kind) {
+    if (strcasecmp(device, params::kDeviceWords[kind]) == 0) return static_cast<params::DeviceKind>(kind);
+  }
+  fail(ncclInvalidArgument, "device '{}' is none of {}", device, fmt::join(params::kDeviceWords, ", "));
+}
+
+ncclResult_t make_id(ncclUniqueId* id, bootstrap::JobId (*make)()) {
+  return c_boundary([&] {
+    non_null(id, "uniqueId");
+    plugin::refresh_settings();
+    plugin::open_env();
+    *id = make().encode();
+  });
 }
 
 void dismiss_root(const bootstrap::JobId& job, const Error& reason) {
@@ -83,10 +103,10 @@ Joining publish(comm::CommunicatorPtr comm, ncclComm_t* handle) {
 }
 
 Joining begin_init(ncclComm_t* handle, const bootstrap::JobId& id, int ranks, int rank, comm::Config config,
-                   std::optional<int> device) {
+                   std::optional<int> device, std::optional<params::DeviceKind> kind) {
   watch_exit_status();
   log::announce_version(rank);
-  const auto choose_device = [device] { return gpu::Device::choose(device); };
+  const auto choose_device = [=] { return gpu::Device::choose(device, kind); };
   Joining joining = publish(
       comm::CommunicatorPtr(new comm::Communicator(id, ranks, rank, std::move(config), choose_device)),
       handle);
@@ -103,23 +123,25 @@ void await_other_callers(const Comms::Ref& comm) {
 
 }  // namespace weft::api
 
-ncclResult_t ncclGetUniqueId(ncclUniqueId* uniqueId) {
-  return c_boundary([&] {
-    non_null(uniqueId, "uniqueId");
-    plugin::refresh_settings();
-    plugin::open_env();
-    *uniqueId = bootstrap::JobId::make().encode();
-  });
-}
+ncclResult_t ncclGetUniqueId(ncclUniqueId* uniqueId) { return make_id(uniqueId, bootstrap::JobId::make); }
+
+ncclResult_t weftGetFreshId(ncclUniqueId* uniqueId) { return make_id(uniqueId, bootstrap::JobId::fresh); }
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId commId, int rank,
                                     ncclConfig_t* config) {
+  return weftCommInitRankOn(nullptr, comm, nranks, commId, rank, config);
+}
+
+ncclResult_t weftCommInitRankOn(const char* device, ncclComm_t* comm, int nranks, ncclUniqueId commId,
+                                int rank, ncclConfig_t* config) {
   return c_boundary([&] {
     *non_null(comm, "comm") = nullptr;
     check_rank(rank, "rank", nranks);
+    const auto kind = kind_named(device);
     plugin::refresh_settings();
     comm::Config settings = comm::Config::read(config);
-    return submit(begin_init(comm, job_of(commId, "commId"), nranks, rank, std::move(settings)));
+    return submit(
+        begin_init(comm, job_of(commId, "commId"), nranks, rank, std::move(settings), std::nullopt, kind));
   });
 }
 

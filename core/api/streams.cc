@@ -1,5 +1,6 @@
-// Host streams.
+// Host streams, and waiting without one.
 #include "api/boundary.h"
+#include "host/batch.h"
 
 using namespace weft;
 using namespace weft::api;
@@ -32,4 +33,9 @@ ncclResult_t weftStreamAddCallback(weftStream_t stream, weftStreamCallback_t cal
     non_null(callback, "callback");
     live_stream(stream)->enqueue_callback([=](ncclResult_t result) { callback(result, userData); });
   });
+}
+
+ncclResult_t weftSetWaitCallback(weftWaitCallback_t callback, void* userData) {
+  host::set_wait_callback(callback, userData);
+  return ncclSuccess;
 }

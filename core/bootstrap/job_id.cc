@@ -34,7 +34,11 @@ std::optional<JobId> from_settings() {
 }  // namespace
 
 JobId JobId::make() {
-  if (const auto given = from_settings()) return *given;
+  const auto given = from_settings();
+  return given ? *given : fresh();
+}
+
+JobId JobId::fresh() {
   const Addresses addresses = own_addresses(std::nullopt);
   const ControlLock lock;
   return host_at(addresses);

@@ -20,6 +20,7 @@ struct JobId {
 
   // The id that NCCL_COMM_ID gives every process, or else a fresh one.
   static JobId make();
+  static JobId fresh();
 
   // A fresh id whose root listens at those addresses, in this process. Requires the control lock.
   static JobId host_at(const Addresses& addresses);

@@ -40,8 +40,7 @@ std::string with_hosts(const bootstrap::Mesh& mesh, const std::vector<int>& rank
 
 void RollCall::tick(Clock::time_point now) {
   if (const auto lane = ledger_.overdue(); lane && !was_overdue_) {
-    auto waits =
-        longer_than(std::chrono::milliseconds(ledger_.options().timeout) / 2, lane == link::Lane::collective);
+    auto waits = longer_than(ledger_.timeout() / 2, lane == link::Lane::collective);
     was_overdue_ = !waits.empty();
     begin(std::move(waits), true, now);
   }
@@ -119,8 +118,8 @@ void RollCall::conclude(Inquiry& inquiry) const {
         late.empty() ? inquiry.waits[0].pending() + ", which all its ranks have joined" : late);
   }
   if (late.empty()) return;  // The call's own error names the peer that it waited for.
-  fail(ncclTimeout, "rank {} of communicator {} waited {} s (WEFT_TIMEOUT) in {}", options.rank,
-       options.communicator, options.timeout.count(), late);
+  fail(ncclTimeout, "rank {} of communicator {} waited {} in {}", options.rank, options.communicator,
+       ledger_.describe_timeout(), late);
 }
 
 // Empty if nobody is.

@@ -52,9 +52,9 @@ std::string cause_of(Result result, const Module& module) {
 
 }  // namespace
 
-std::optional<Device> Device::choose(std::optional<int> number) {
+std::optional<Device> Device::choose(std::optional<int> number, std::optional<DeviceKind> asked) {
   params::kDevice.forget();  // A process may have communicators of several kinds.
-  const DeviceKind wanted = params::kDevice.get();
+  const DeviceKind wanted = asked ? *asked : params::kDevice.get();
   if (wanted == DeviceKind::host) return std::nullopt;
   if (wanted != DeviceKind::automatic) return open(wanted, number);
   for (const DeviceKind kind : {DeviceKind::hip, DeviceKind::cuda}) {

@@ -13,8 +13,10 @@ namespace weft::gpu {
 // One GPU, as this process numbers it.
 class Device {
  public:
-  // What WEFT_DEVICE asks for, or nothing for the host. Without a number it is the thread's current device.
-  static std::optional<Device> choose(std::optional<int> number = std::nullopt);
+  // One of that kind, or else of WEFT_DEVICE's; nothing for the host. Without a number it is the thread's
+  // current device.
+  static std::optional<Device> choose(std::optional<int> number = std::nullopt,
+                                      std::optional<params::DeviceKind> asked = std::nullopt);
 
   // Throws with the cause if there is no module, no driver or no such device.
   static Device open(params::DeviceKind kind, std::optional<int> number = std::nullopt);

@@ -5,6 +5,14 @@
 namespace weft::host {
 namespace {
 
+struct WaitCallback {
+  int (*has_waited_enough)(void*) = nullptr;
+  void* user_data = nullptr;
+
+  bool operator()() const { return has_waited_enough != nullptr && has_waited_enough(user_data) != 0; }
+};
+constinit thread_local WaitCallback wait_callback;
+
 // Holds one engine's point-to-point lock at a time. Taking it drains the processor's pending stores, so it is
 // kept from one operation to the next.
 class PairsLock {
@@ -43,6 +51,7 @@ struct Pass {
 
 Pass advance_all(std::span<Operation> operations, const Waiter& waiter) {
   Pass pass;
+  const bool is_last_chance = waiter.stage() == Waiter::Stage::sleeping && wait_callback();
   PairsLock lock;
   for (Operation& operation : operations) {
     if (operation.has_ended()) continue;
@@ -51,7 +60,7 @@ Pass advance_all(std::span<Operation> operations, const Waiter& waiter) {
     } else if (operation.advance(waiter.stage() == Waiter::Stage::spinning)) {
       pass.progressed = true;
     } else if (waiter.stage() == Waiter::Stage::sleeping) {
-      pass.wake = std::max(pass.wake, operation.prepare_to_sleep(waiter.waited()));
+      pass.wake = std::max(pass.wake, operation.prepare_to_sleep(waiter.waited(), is_last_chance));
     }
     pass.unfinished |= !operation.has_ended();
   }
@@ -59,6 +68,10 @@ Pass advance_all(std::span<Operation> operations, const Waiter& waiter) {
 }
 
 }  // namespace
+
+void set_wait_callback(int (*has_waited_enough)(void*), void* user_data) {
+  wait_callback = {has_waited_enough, user_data};
+}
 
 void run_to_end(std::span<Operation> operations) {
   if (operations.empty()) return;

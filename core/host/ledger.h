@@ -56,6 +56,15 @@ class Ledger {
     return lane < 0 ? std::nullopt : std::optional(static_cast<link::Lane>(lane));
   }
 
+  // How long that was, and the same in words that say whose limit it is.
+  std::chrono::milliseconds timeout() const {
+    return programs_limit_ms_ < 0 ? options_.timeout : std::chrono::milliseconds(programs_limit_ms_);
+  }
+  std::string describe_timeout() const {
+    return programs_limit_ms_ < 0 ? fmt::format("{} s (WEFT_TIMEOUT)", options_.timeout.count())
+                                  : fmt::format("{:.1f} s (the program's limit)", programs_limit_ms_ / 1e3);
+  }
+
  protected:
   // In a row. More would reach further back than the history.
   static constexpr uint64_t kMostForgone = CallHistory::kLength / 2;
@@ -70,13 +79,15 @@ class Ledger {
         planner_(options_.fabric, options_.rank, options_.streaming_bytes),
         check_(options_.checking, options_.communicator, options_.rank) {}
 
+  void take_programs_limit(std::chrono::nanoseconds waited) {
+    programs_limit_ms_ = std::chrono::duration_cast<std::chrono::milliseconds>(waited).count();
+  }
+
   [[noreturn]] void fail_for_timeout(link::Lane lane, std::string_view peer, const link::CallId& call) const {
     overdue_ = static_cast<int>(lane);
-    throw link::Symptom(
-        ncclTimeout,
-        fmt::format("rank {} of communicator {} waited {} s (WEFT_TIMEOUT) for {} in call {}, {}",
-                    options_.rank, options_.communicator, options_.timeout.count(), peer, call.sequence,
-                    describe(call)));
+    throw link::Symptom(ncclTimeout, fmt::format("rank {} of communicator {} waited {} for {} in call {}, {}",
+                                                 options_.rank, options_.communicator, describe_timeout(),
+                                                 peer, call.sequence, describe(call)));
   }
 
   Options options_;
@@ -86,6 +97,7 @@ class Ledger {
   CallHistory history_;
   CallCheck check_;
   mutable std::atomic<int> overdue_ = -1;
+  std::atomic<int64_t> programs_limit_ms_ = -1;
 };
 
 }  // namespace weft::host

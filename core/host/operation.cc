@@ -209,12 +209,13 @@ void Operation::give_up(const Error& error) noexcept {
   state_ = State::failed;
 }
 
-Waiter::Wake Operation::prepare_to_sleep(Clock::duration waited) noexcept {
+Waiter::Wake Operation::prepare_to_sleep(Clock::duration waited, bool program_gives_up) noexcept {
   using Wake = Waiter::Wake;
   if (state_ == State::queued) return Wake::polled;
   try {
     const Engine::Options& options = engine_->options_;
-    if (options.timeout.count() > 0 && waited > options.timeout) {
+    if (program_gives_up || (options.timeout.count() > 0 && waited > options.timeout)) {
+      if (program_gives_up) engine_->take_programs_limit(waited);
       engine_->fail_for_timeout(lane_, engine_->links_.describe(obstacle_.peer),
                                 is_send() ? plan_.task.id : as_receive(plan_.task.id));
     }

@@ -32,8 +32,8 @@ class Operation {
   bool has_failed() const { return state_ == State::failed; }
   const Error& error() const { return engine_->failure_.error(); }
 
-  // Before a sleep. Fails the operation if it has waited for too long.
-  Waiter::Wake prepare_to_sleep(Clock::duration waited) noexcept;
+  // Before a sleep. Fails the operation if it has waited for too long, or the program says that it has.
+  Waiter::Wake prepare_to_sleep(Clock::duration waited, bool program_gives_up) noexcept;
 
   Engine& engine() const { return *engine_; }
   bool is_point_to_point() const { return lane_ == link::Lane::point_to_point; }

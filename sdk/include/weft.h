@@ -10,6 +10,19 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
+/* For a library within a program, which cannot choose the program's settings. The id is new and random also
+ * under NCCL_COMM_ID, and `device` is a value of WEFT_DEVICE that takes its place. Otherwise these are
+ * ncclGetUniqueId and ncclCommInitRankConfig. */
+ncclResult_t weftGetFreshId(ncclUniqueId* uniqueId);
+ncclResult_t weftCommInitRankOn(const char* device, ncclComm_t* comm, int nranks, ncclUniqueId commId,
+                                int rank, ncclConfig_t* config);
+
+/* While a collective, Send or Recv on the host sleeps on this thread, the thread calls this at least every
+ * 50 ms. A result other than 0 fails the call as WEFT_TIMEOUT does. Of Weft's functions it may call only
+ * ncclCommAbort, ncclCommRevoke and the queries. NULL takes it back. */
+typedef int (*weftWaitCallback_t)(void* userData);
+ncclResult_t weftSetWaitCallback(weftWaitCallback_t callback, void* userData);
+
 /* Completes on no rank before every rank has reached it. */
 ncclResult_t weftBarrier(ncclComm_t comm, void* stream);
 

@@ -32,6 +32,25 @@ void abort_together(Rank& me) {
   me.abort();
 }
 
+// With either setting, an ordinary init would fail.
+TEST(OnHostWithinAProgram, ALibraryNamesItsOwnIdAndDevice) {
+  launch({.ranks = 1,
+          .device = Device::host,
+          .settings = {{"NCCL_COMM_ID", "127.0.0.1:0"}, {"WEFT_DEVICE", "hip"}}},
+         [](Rank& me) {
+           ncclUniqueId id;
+           EXPECT_ERROR(ncclGetUniqueId(&id), ncclInvalidArgument, "NCCL_COMM_ID");
+           ASSERT_OK(weftGetFreshId(&id));
+           EXPECT_ERROR(weftCommInitRankOn("tpu", &me.comm, 1, id, 0, nullptr), ncclInvalidArgument, "'tpu'",
+                        "host");
+           ASSERT_OK(weftCommInitRankOn("Host", &me.comm, 1, id, 0, nullptr));
+           int device = 0;
+           EXPECT_OK(ncclCommCuDevice(me.comm, &device));
+           EXPECT_EQ(device, -1);
+           me.destroy();
+         });
+}
+
 TEST(FailedInit, TwoRanksWithOneNumber) {
   launch({.ranks = 3}, [](Rank& me) {
     const ncclUniqueId id = me.share_id();
@@ -315,6 +334,36 @@ TEST(Timeout, NamesEveryRankThatHasNotJoined) {
         }
         abort_together(me);
       });
+}
+
+TEST(OnHostWaitCallback, FailsTheCallAndNamesTheRanksThatHaveNotJoined) {
+  run({.ranks = 3, .device = Device::host}, [](Rank& me) {
+    check(me, {.kind = Kind::all_to_all});
+    me.meet();
+    if (me.rank == 0) {
+      int calls = 0;
+      EXPECT_OK(weftSetWaitCallback([](void* count) { return ++*static_cast<int*>(count) / 20; }, &calls));
+      EXPECT_ERROR(attempt(me), ncclTimeout, "(the program's limit)", "Not joined: rank 1 on", ", rank 2 on");
+      EXPECT_GE(calls, 20);
+      EXPECT_OK(weftSetWaitCallback(nullptr, nullptr));
+    }
+    abort_together(me);
+  });
+}
+
+TEST(OnHostWaitCallback, MayRevokeTheCommunicator) {
+  run({.device = Device::host}, [](Rank& me) {
+    if (me.rank == 0) {
+      const auto revoke = [](void* comm) {
+        EXPECT_OK(weftSetWaitCallback(nullptr, nullptr));
+        EXPECT_OK(ncclCommRevoke(static_cast<ncclComm_t>(comm), NCCL_REVOKE_DEFAULT));
+        return 0;
+      };
+      EXPECT_OK(weftSetWaitCallback(revoke, me.comm));
+      EXPECT_ERROR(attempt(me, {.kind = Kind::recv, .root = 1}), ncclInvalidUsage, "revoked");
+    }
+    abort_together(me);
+  });
 }
 
 TEST(Timeout, NamesThePeerOfAReceive) {

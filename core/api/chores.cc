@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <list>
 
+#include "api/first_error.h"
+
 namespace weft::api {
 namespace {
 
@@ -19,17 +21,14 @@ struct ChoreList {
 };
 
 void run_lists(std::list<ChoreList>& lists) {
-  std::optional<Error> error;
+  FirstError error;
   const auto has_ended = [&](ChoreList& list) {
-    try {
-      return list.advance();
-    } catch (const std::exception&) {
-      if (!error) error = current_error();
-      return true;
-    }
+    bool ended = true;
+    error.attempt([&] { ended = list.advance(); });
+    return ended;
   };
   for (Waiter waiter({}); lists.remove_if(has_ended), !lists.empty();) waiter.pause(Waiter::Wake::polled);
-  if (error) throw Error(*error);
+  error.throw_if_any();
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "api/first_error.h"
 #include "base/waiter.h"
 
 namespace weft::api {
@@ -61,18 +62,12 @@ bool OneSidedLaunch::must_queue() const {
 
 // An error fails the communicator that it befalls, and the others still get their turn.
 void OneSidedLaunch::launch_around(gpu::Batch& batch) const {
-  std::optional<Error> error;
-  const auto attempt = [&](const auto& step) {
-    try {
-      step();
-    } catch (const std::exception&) {
-      if (!error) error = current_error();
-    }
-  };
-  for (const Rank& rank : ranks_) attempt([&] { rank.comm->handoffs().hand_over(rank.job, rank.streams); });
-  attempt([&] { batch.launch(); });
-  for (const Rank& rank : ranks_) attempt([&] { rank.comm->handoffs().await(rank.job, rank.streams); });
-  if (error) throw Error(*error);
+  FirstError error;
+  for (const Rank& rank : ranks_)
+    error.attempt([&] { rank.comm->handoffs().hand_over(rank.job, rank.streams); });
+  error.attempt([&] { batch.launch(); });
+  for (const Rank& rank : ranks_) error.attempt([&] { rank.comm->handoffs().await(rank.job, rank.streams); });
+  error.throw_if_any();
 }
 
 bool is_captured(const Request& request) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "api/chores.h"
+#include "api/first_error.h"
 #include "api/gpu_group.h"
 #include "api/simulation.h"
 #include "base/per_thread.h"
@@ -291,24 +292,17 @@ ncclResult_t launch(Group& group) {
 
 // If it waits, it waits for them all, so that no handle is written after an error has been returned.
 void divide_all(std::span<Dividing> dividing, bool waits) {
-  std::optional<Error> error;
-  const auto attempt = [&](const auto& step) {
-    try {
-      step();
-    } catch (const std::exception&) {
-      if (!error) error = current_error();
-    }
-  };
+  FirstError error;
   std::vector<std::shared_ptr<const comm::Offspring::Labor>> labors;
   labors.reserve(dividing.size());
   for (Dividing& one : dividing) {
-    attempt([&] { labors.push_back(one.parent->offspring().divide(std::move(one.order), !waits)); });
+    error.attempt([&] { labors.push_back(one.parent->offspring().divide(std::move(one.order), !waits)); });
     one.parent = {};  // An abort can then free it.
   }
   for (const auto& labor : labors) {
-    if (waits) attempt([&] { labor->await(); });
+    if (waits) error.attempt([&] { labor->await(); });
   }
-  if (error) throw Error(*error);
+  error.throw_if_any();
 }
 
 [[gnu::noinline]] ncclResult_t create_and_launch(Group& group) {

@@ -86,6 +86,9 @@ std::shared_ptr<ucp_context> Device::start_ucx() const {
     config.suggest("MAX_RNDV_RAILS", "1");  // The second would be TCP.
   } else {
     config.suggest("RNDV_THRESH", "2M");  // A rendezvous saves no copy, and its round trip idles the stream.
+    // UCX makes a system call for each segment, of 8 KiB by default. This holds Weft's largest message.
+    config.suggest("TCP_TX_SEG_SIZE", "520k");
+    config.suggest("TCP_RX_SEG_SIZE", "520k");
   }
 
   const ucp_params_t params{.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,

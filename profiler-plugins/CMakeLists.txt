@@ -17,3 +17,4 @@ endfunction()
 
 weft_profiler(trace trace/events.cc trace/plugin.cc trace/trace_file.cc)
 weft_profiler(metrics metrics/exposition.cc metrics/plugin.cc)
+weft_profiler(record record/journal.cc record/plugin.cc)

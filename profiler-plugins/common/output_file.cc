@@ -9,6 +9,7 @@
 #include <chrono>
 #include <filesystem>
 #include <fstream>
+#include <utility>
 #include <weft/detail/net_settings.hpp>
 
 #include "common/call.h"
@@ -97,6 +98,10 @@ bool OutputFile::write_at(uint64_t offset, std::string_view bytes) {
   const int error = write_all(descriptor_, offset, bytes);
   if (error != 0) warn_once("write", error);
   return error == 0;
+}
+
+int OutputFile::try_write_at(uint64_t offset, std::string_view bytes) const {
+  return write_all(descriptor_, offset, bytes);
 }
 
 void OutputFile::cut_to(uint64_t bytes) {

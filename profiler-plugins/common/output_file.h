@@ -35,6 +35,7 @@ class OutputFile {
 
   // Returns whether all of it was written.
   bool write_at(uint64_t offset, std::string_view bytes);
+  int try_write_at(uint64_t offset, std::string_view bytes) const;  // Gives 0 or an errno, and no warning.
   void cut_to(uint64_t bytes);
 
   // A reader finds the old content or the new. It needs no descriptor.

@@ -28,6 +28,8 @@ target_link_libraries(weft_bench PUBLIC weft weft_base weft_gpu_device
                                  PRIVATE nlohmann_json::nlohmann_json PkgConfig::hwloc PkgConfig::sodium)
 weft_compile_as_one(weft_bench)
 
+add_subdirectory(replay)
+
 add_executable(weft_cli main.cc config.cc info.cc new.cc)
 target_link_libraries(weft_cli PRIVATE weft weft_base weft_bench weft_check weft_gpu_device weft_kernels weft_plugin weft_status
                                        CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::hwloc)

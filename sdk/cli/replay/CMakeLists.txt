@@ -1,0 +1,5 @@
+add_library(weft_recording STATIC EXCLUDE_FROM_ALL divergence.cc file.cc recording.cc rows.cc words.cc workload.cc)
+target_include_directories(weft_recording PUBLIC ..)
+target_link_libraries(weft_recording PUBLIC weft_base PRIVATE weft_profilers)
+weft_compile_as_one(weft_recording)
+weft_cold(weft_recording)

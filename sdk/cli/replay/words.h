@@ -1,0 +1,24 @@
+// How messages speak of what was recorded.
+#pragma once
+
+#include <string_view>
+
+#include "replay/recording.h"
+
+namespace weft::cli::recorded {
+
+std::string_view function_name(const Call& call);
+
+// "AllReduce(count 100, ncclFloat32, ncclSum)"
+std::string describe(const Call& call);
+
+// "communicator 'tensor'"
+std::string describe(const Communicator& communicator);
+
+// "call 3", with the number that the library's own messages give it.
+std::string describe_place(const Row& row, size_t position);
+
+// "rank 2", or "ranks 0-3, 7". They must be in order.
+std::string describe_ranks(std::span<const int> ranks);
+
+}  // namespace weft::cli::recorded

@@ -16,21 +16,14 @@
 namespace weft::cli {
 namespace {
 
-int usual_ranks(const BenchOptions& options, const std::optional<gpu::Device>& gpu) {
-  if (options.threads > 1) return options.threads;
-  return std::clamp(gpu ? gpu->count() : usable_cores(this_placement()), 2, 8);
-}
-
 int start_ranks(const BenchOptions& options, std::vector<std::string> command) {
   const std::optional<gpu::Device> gpu = choose_gpu();
-  const int ranks = options.ranks.value_or(usual_ranks(options, gpu));
+  const int ranks = options.ranks.value_or(options.threads > 1 ? options.threads : usual_ranks(gpu));
   if (ranks % options.threads != 0)
     fail(ncclInvalidArgument, "--ranks {} is not a multiple of -t {}", ranks, options.threads);
   const Plan checked_once_for_all(options, gpu, ranks, ranks);
-  command.front() = std::filesystem::read_symlink("/proc/self/exe");
   const bool has_one_busy_thread = options.threads == 1 && !gpu;
-  return launch(
-      {.ranks = ranks / options.threads, .bind = has_one_busy_thread, .command = std::move(command)});
+  return launch_copies(ranks / options.threads, /*bind=*/has_one_busy_thread, std::move(command));
 }
 
 int take_part(const BenchOptions& options, const Membership& job) {
@@ -38,9 +31,7 @@ int take_part(const BenchOptions& options, const Membership& job) {
   if (job.ranks > INT_MAX / threads)
     fail(ncclInvalidArgument, "{} processes with -t {} are too many", job.ranks, threads);
   const int ranks = job.ranks * threads;
-  if (options.ranks && *options.ranks != ranks) {
-    fail(ncclInvalidArgument, "--ranks is {}, but the launcher started {} ranks", *options.ranks, ranks);
-  }
+  expect_ranks(options.ranks, ranks);
   std::optional<int> local_ranks;
   if (job.local_ranks > 0) local_ranks = std::min(*job.local_ranks, job.ranks) * threads;
   const Plan plan(options, choose_gpu(), ranks, local_ranks);
@@ -65,11 +56,30 @@ std::optional<gpu::Device> choose_gpu() {
   return gpu::Device::choose();
 }
 
-int bench(const BenchOptions& options, std::vector<std::string> arguments) {
+int usual_ranks(const std::optional<gpu::Device>& gpu) {
+  return std::clamp(gpu ? gpu->count() : usable_cores(this_placement()), 2, 8);
+}
+
+std::optional<Membership> job_to_join(std::optional<int> asked_ranks, int threads) {
   const std::optional<Membership> job = find_membership();
   // A job of one, such as the shell of `srun --pty`, is a place from which to start more.
-  const bool wants_company = job && job->ranks == 1 && options.ranks > options.threads;
-  return job && !wants_company ? take_part(options, *job) : start_ranks(options, std::move(arguments));
+  const bool wants_company = job && job->ranks == 1 && asked_ranks > threads;
+  return wants_company ? std::nullopt : job;
+}
+
+void expect_ranks(std::optional<int> asked, int started) {
+  if (asked && *asked != started)
+    fail(ncclInvalidArgument, "--ranks is {}, but the launcher started {} ranks", *asked, started);
+}
+
+int launch_copies(int processes, bool bind, std::vector<std::string> arguments) {
+  arguments.front() = std::filesystem::read_symlink("/proc/self/exe");
+  return launch({.ranks = processes, .bind = bind, .command = std::move(arguments)});
+}
+
+int bench(const BenchOptions& options, std::vector<std::string> arguments) {
+  const std::optional<Membership> job = job_to_join(options.ranks, options.threads);
+  return job ? take_part(options, *job) : start_ranks(options, std::move(arguments));
 }
 
 }  // namespace weft::cli

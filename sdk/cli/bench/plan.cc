@@ -92,6 +92,10 @@ std::vector<size_t> list_sizes(const BenchOptions& options) {
 
 }  // namespace
 
+const Collective& collective_named(const std::string& word) {
+  return look_up(collectives(), "collective", word);
+}
+
 // The kernel grants more than it has, and then kills whichever process it likes.
 double available_memory() {
   double available = std::numeric_limits<double>::infinity();
@@ -113,7 +117,7 @@ Plan::Plan(const BenchOptions& flags, const std::optional<gpu::Device>& chosen_g
       gpu(chosen_gpu),
       ranks(job_ranks),
       local_ranks(ranks_here),
-      collective(look_up(collectives(), "collective", options.collective)),
+      collective(collective_named(options.collective)),
       types(one_or_all(kTypes, "type", options.type)),
       operators(one_or_all(kOperators, "operator", options.op)),
       sizes_(list_sizes(options)) {

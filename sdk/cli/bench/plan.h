@@ -41,6 +41,9 @@ class Plan {
   std::vector<size_t> sizes_;
 };
 
+// Letter case, `_` and `-` do not matter. Fails with the choices.
+const Collective& collective_named(const std::string& word);
+
 // In bytes, for all processes of this machine or container.
 double available_memory();
 

@@ -21,7 +21,7 @@ weft_compile_as_one(weft_status)
 add_library(weft_bench STATIC
   bench/bench.cc bench/collective.cc bench/measure.cc bench/membership.cc bench/pattern.cc bench/plan.cc
   bench/report.cc bench/series.cc bench/workspace.cc
-  run/binding.cc run/descendants.cc run/launch.cc run/supervisor.cc)
+  run/binding.cc run/descendants.cc run/drop_in.cc run/launch.cc run/supervisor.cc)
 target_include_directories(weft_bench PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(weft_bench PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(weft_bench PUBLIC weft weft_base weft_gpu_device
@@ -36,7 +36,8 @@ target_link_libraries(weft_cli PRIVATE weft weft_base weft_bench weft_check weft
 set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
                                           INSTALL_RPATH $ORIGIN/../lib)
 weft_compile_as_one(weft_cli)
-add_dependencies(weft_cli nccl-net-socket)
+add_executable(Weft::cli ALIAS weft_cli)
+add_dependencies(weft_cli nccl-tuner-table weft_drop_in_nccl weft_drop_in_rccl)
 foreach(optional nccl-net-verbs nccl-net-ucx)
   if(TARGET ${optional})
     add_dependencies(weft_cli ${optional})

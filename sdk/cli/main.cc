@@ -44,6 +44,7 @@ CLI::App* add_run(CLI::App& app, LaunchOptions& options) {
       ->check(CLI::Range(1, kMostLocalRanks).description(""));
   run->add_flag("--bind", options.bind, "Bind each rank to a physical core");
   run->add_flag("--keep-going", options.keep_going, "Let the other ranks go on when one fails");
+  run->add_flag("--drop-in", options.drop_in, "Give the program Weft in place of NCCL's or RCCL's library");
   return run;
 }
 

@@ -45,6 +45,37 @@ for tree in "$prefix" "$build"; do
   pkg-config --cflags weft-sdk | xargs "$CC" -fsyntax-only -include weft/abi/net.h -x c /dev/null
 done
 
+step "a program that brings its own NCCL or RCCL"
+mkdir theirs
+cat >opens.c <<'END'
+#include <dlfcn.h>
+int main(int argc, char** argv) {
+  int version = 0, (*get_version)(int*) = (int (*)(int*))dlsym(dlopen(argv[argc - 1], RTLD_NOW), "ncclGetVersion");
+  return get_version(&version) != 0 || version < 23007;
+}
+END
+"$CC" opens.c -o opens -ldl
+for tree in "$prefix" "$build"; do
+  home=$tree/lib/weft/drop-in
+  diff <(nm -D --defined-only -j "$tree/lib/libweft.so" | grep -v ^weft) \
+    <(nm -D --defined-only -j "$home/lib/libnccl.so.2" | grep ccl)
+  for names in nccl:2:nccl.h rccl:1:rccl/rccl.h; do
+    IFS=: read -r name version header <<<"$names"
+    library=lib$name.so.$version
+    "$CC" program/all_reduce.c -include "$header" -I"$home/include" -L"$home/lib" -l"$name" -o linked \
+      -Wl,--disable-new-dtags,-rpath,"$PWD/theirs"
+    [[ $(readelf -d linked) == *"[$library]"* ]] || die "the program does not ask for $library"
+    LD_LIBRARY_PATH=$home/lib "$tree/bin/weft" run -n 2 ./linked
+    LD_LIBRARY_PATH=$home/lib ./opens "$library"
+    "$tree/bin/weft" run -n 2 --drop-in ./linked
+    "$tree/bin/weft" run -n 1 --drop-in ./opens "$library"
+    [[ $tree != *' '* ]] || continue
+    "$CC" -shared -x c /dev/null -Wl,-soname,"$library" -o "theirs/$library"
+    if "$tree/bin/weft" run -n 1 ./linked 2>/dev/null; then die "it got Weft unasked"; fi
+    "$tree/bin/weft" run -n 2 --drop-in ./linked
+  done
+done
+
 for kind in net tuner profiler env; do
   step "from nothing to a tested $kind plugin"
   name=my-$kind

@@ -16,6 +16,7 @@
 #include "base/params.h"
 #include "output.h"
 #include "run/binding.h"
+#include "run/drop_in.h"
 #include "run/supervisor.h"
 
 namespace weft::cli {
@@ -64,6 +65,7 @@ class Launcher {
  public:
   explicit Launcher(LaunchOptions options) : options_(std::move(options)) {
     if (options_.bind) cores_.emplace();
+    if (options_.drop_in) select_drop_in();
     export_variable("WORLD_SIZE", options_.ranks);
     export_variable("LOCAL_WORLD_SIZE", options_.ranks);
     export_variable("MASTER_ADDR", "127.0.0.1");

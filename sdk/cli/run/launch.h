@@ -9,6 +9,7 @@ struct LaunchOptions {
   int ranks = 1;
   bool bind = false;
   bool keep_going = false;
+  bool drop_in = false;
   std::vector<std::string> command;  // The program, then its arguments.
 };
 

@@ -1,0 +1,2 @@
+/* RCCL's name for the header. */
+#include "../nccl.h"

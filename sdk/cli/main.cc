@@ -13,6 +13,7 @@
 #include "info.h"
 #include "new.h"
 #include "output.h"
+#include "replay/replay.h"
 #include "run/launch.h"
 #include "status/status.h"
 
@@ -137,6 +138,13 @@ CLI::App* add_status(CLI::App& app, StatusOptions& options) {
   return status;
 }
 
+CLI::App* add_replay(CLI::App& app, ReplayOptions& options) {
+  CLI::App* replay = app.add_subcommand("replay", "Make a recorded job's calls again, and compare the times");
+  replay->footer("Under weft run, torchrun, mpirun or srun it joins that job; otherwise it starts its own.");
+  replay->add_option("RECORDING", options.paths, "The record profiler's folder, or its files")->required();
+  return replay;
+}
+
 int execute(int argc, char** argv) {
   const std::vector<std::string> arguments(argv, argv + argc);
   const size_t program = find_program(arguments);
@@ -147,6 +155,7 @@ int execute(int argc, char** argv) {
   std::string new_name;
   ConfigOptions config_options;
   StatusOptions status_options;
+  ReplayOptions replay_options;
 
   CLI::App app("Weft: collective communication with the NCCL API", "weft");
   app.set_version_flag("--version", "weft " WEFT_VERSION);
@@ -154,6 +163,7 @@ int execute(int argc, char** argv) {
   const CLI::App* run_command = add_run(app, launch_options);
   const CLI::App* bench_command = add_bench(app, bench_options);
   const CLI::App* status_command = add_status(app, status_options);
+  const CLI::App* replay_command = add_replay(app, replay_options);
   const CLI::App* check_command = add_check(app, check_options);
   const CLI::App* new_command = add_new(app, new_kind, new_name);
   const CLI::App* config_command = add_config(app, config_options);
@@ -172,6 +182,7 @@ int execute(int argc, char** argv) {
   }
   if (bench_command->parsed()) return bench(bench_options, arguments);
   if (status_command->parsed()) return show_status(status_options);
+  if (replay_command->parsed()) return replay(replay_options, arguments);
   if (check_command->parsed()) return check_library(check_options);
   if (new_command->parsed()) {
     write_plugin_project(new_kind, new_name);

@@ -120,6 +120,7 @@ void number_ranks(Job& job) {
         job_rank = own[tried[process]++];
       }
       communicator->job_ranks.push_back(job_rank);
+      communicator->ranks_by_job_rank[job_rank] = rank;
       by_member[{first.instance, member}] = job_rank;
     }
   }
@@ -144,6 +145,11 @@ void warn_of_absent_ranks(Job& job) {
 }
 
 }  // namespace
+
+int Communicator::rank_of(int job_rank) const {
+  const auto found = ranks_by_job_rank.find(job_rank);
+  return found != ranks_by_job_rank.end() ? found->second : -1;
+}
 
 Job read_job(std::span<const fs::path> folders_or_files) {
   Job job;

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <deque>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -14,6 +15,9 @@
 #include <vector>
 
 namespace weft::cli::recorded {
+
+// Sizes saturate here, since a count can be anything.
+inline constexpr uint64_t kBeyondAnyMemory = uint64_t{1} << 60;
 
 struct Communicator;
 struct Process;
@@ -58,7 +62,6 @@ struct Call {
   bool is_rooted() const;
   int party() const;  // Its side's place among its row's parties.
 
-  // Sizes saturate, since a count can be anything.
   uint64_t bytes_of(uint64_t elements) const;
   uint64_t buffer_bytes() const;  // Of the larger of its two.
 };
@@ -82,7 +85,10 @@ struct Communicator {
   std::vector<int> job_ranks;
   size_t number = 0;  // Its place in the job's list.
 
+  std::map<int, int> ranks_by_job_rank;
+
   int ranks() const { return first->ranks; }
+  int rank_of(int job_rank) const;  // -1 if it has no seat here.
 };
 
 // Calls that ranks must make alike and in one order.

@@ -9,8 +9,6 @@
 namespace weft::cli::recorded {
 namespace {
 
-constexpr uint64_t kBeyondAnyMemory = uint64_t{1} << 60;
-
 uint64_t saturated_product(uint64_t a, uint64_t b) {
   return a > kBeyondAnyMemory / b ? kBeyondAnyMemory : a * b;
 }

@@ -7,9 +7,8 @@
 
 namespace weft::cli::recorded {
 
-std::string_view function_name(const Call& call) {
-  return call.func <= weftFuncWindowRegister ? profilers::name(static_cast<weftFunc_t>(call.func))
-                                             : "Unknown";
+std::string_view function_name(int func) {
+  return func <= weftFuncWindowRegister ? profilers::name(static_cast<weftFunc_t>(func)) : "Unknown";
 }
 
 std::string describe(const Call& call) {
@@ -26,7 +25,7 @@ std::string describe(const Call& call) {
   if (call.reduces() && call.op >= 0) add(std::string(profilers::operator_name(call.op)));
   if (call.is_rooted()) add(fmt::format("root {}", call.peer));
   if (call.func >= weftFuncSend && call.func <= weftFuncWaitSignal) add(fmt::format("peer {}", call.peer));
-  return std::string(function_name(call)) + (arguments.empty() ? "" : "(" + arguments + ")");
+  return std::string(function_name(call.func)) + (arguments.empty() ? "" : "(" + arguments + ")");
 }
 
 std::string describe(const Communicator& communicator) {

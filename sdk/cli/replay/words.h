@@ -7,7 +7,7 @@
 
 namespace weft::cli::recorded {
 
-std::string_view function_name(const Call& call);
+std::string_view function_name(int func);
 
 // "AllReduce(count 100, ncclFloat32, ncclSum)"
 std::string describe(const Call& call);

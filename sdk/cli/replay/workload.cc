@@ -14,9 +14,12 @@ std::vector<Usage> workload(const Job& job) {
     if (row.kind != Row::Kind::collectives || seat.ranks == 1) continue;
     for (size_t position = 0; const Call* call = row.any_at(position); ++position) {
       if (call->count == 0 || call->type < 0) continue;
-      const Usage usage{function_name(*call), seat.ranks,
-                        seat.machines,        static_cast<ncclDataType_t>(call->type),
-                        call->count,          call->buffer_bytes()};
+      const Usage usage{function_name(call->func),
+                        seat.ranks,
+                        seat.machines,
+                        static_cast<ncclDataType_t>(call->type),
+                        call->count,
+                        call->buffer_bytes()};
       ++shapes.try_emplace({usage.collective, usage.ranks, usage.bytes, usage.machines, usage.type}, usage)
             .first->second.calls;
     }

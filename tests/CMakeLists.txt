@@ -34,7 +34,7 @@ endif()
 # These have no threads for TSan to watch.
 if(NOT WEFT_SANITIZERS STREQUAL "thread")
   add_subdirectory(${PROJECT_SOURCE_DIR}/sdk/examples ${PROJECT_BINARY_DIR}/sdk/examples)
-  foreach(folder kernels plugin cli config sdk networks)
+  foreach(folder kernels plugin cli report config sdk networks)
     add_subdirectory(${folder})
   endforeach()
 else()

@@ -29,10 +29,12 @@ target_link_libraries(weft_bench PUBLIC weft weft_base weft_gpu_device
 weft_compile_as_one(weft_bench)
 
 add_subdirectory(replay)
+add_subdirectory(report)
 
 add_executable(weft_cli main.cc config.cc info.cc new.cc)
 target_link_libraries(weft_cli PRIVATE weft weft_base weft_bench weft_check weft_gpu_device weft_kernels weft_plugin weft_replay weft_status
                                        CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::hwloc)
+target_link_libraries(weft_cli PRIVATE weft_report)
 set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
                                           INSTALL_RPATH $ORIGIN/../lib)
 weft_compile_as_one(weft_cli)

@@ -14,6 +14,7 @@
 #include "new.h"
 #include "output.h"
 #include "replay/replay.h"
+#include "report/report.h"
 #include "run/launch.h"
 #include "status/status.h"
 
@@ -116,6 +117,15 @@ CLI::App* add_check(CLI::App& app, CheckOptions& options) {
   return check;
 }
 
+CLI::App* add_report(CLI::App& app, ReportOptions& options) {
+  CLI::App* report =
+      app.add_subcommand("report", "Merge a job's traces and recordings, and name the rank that holds it up");
+  report->footer("It prints a summary, and writes report.html and, for Perfetto, report.trace.json.");
+  report->add_option("DIR", options.folder, "The job's WEFT_OUTPUT_DIR")->required();
+  report->add_option("-o,--output", options.output, "Write to this folder instead")->type_name("DIR");
+  return report;
+}
+
 CLI::App* add_new(CLI::App& app, std::string& kind, std::string& name) {
   CLI::App* command = app.add_subcommand("new", "Write a project with a working plugin and its test");
   command->add_option("KIND", kind, "net, tuner, profiler or env")->required();
@@ -151,6 +161,7 @@ int execute(int argc, char** argv) {
   LaunchOptions launch_options{.command = {arguments.begin() + program, arguments.end()}};
   BenchOptions bench_options;
   CheckOptions check_options;
+  ReportOptions report_options;
   std::string new_kind;
   std::string new_name;
   ConfigOptions config_options;
@@ -164,6 +175,7 @@ int execute(int argc, char** argv) {
   const CLI::App* bench_command = add_bench(app, bench_options);
   const CLI::App* status_command = add_status(app, status_options);
   const CLI::App* replay_command = add_replay(app, replay_options);
+  const CLI::App* report_command = add_report(app, report_options);
   const CLI::App* check_command = add_check(app, check_options);
   const CLI::App* new_command = add_new(app, new_kind, new_name);
   const CLI::App* config_command = add_config(app, config_options);
@@ -183,6 +195,7 @@ int execute(int argc, char** argv) {
   if (bench_command->parsed()) return bench(bench_options, arguments);
   if (status_command->parsed()) return show_status(status_options);
   if (replay_command->parsed()) return replay(replay_options, arguments);
+  if (report_command->parsed()) return make_report(report_options);
   if (check_command->parsed()) return check_library(check_options);
   if (new_command->parsed()) {
     write_plugin_project(new_kind, new_name);

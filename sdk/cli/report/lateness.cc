@@ -1,0 +1,248 @@
+#include "report/lateness.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <tuple>
+
+#include "report/statistics.h"
+
+namespace weft::cli::report {
+namespace {
+
+constexpr size_t kLongestLookBack = 16'384;  // Calls searched for the last meeting of two ranks.
+
+// What it takes to be blamed.
+constexpr Time kJitter = 20'000;
+constexpr size_t kFreakDelays = 2;  // So many count as no more than the next longest.
+constexpr double kTimesTheTypical = 3;
+constexpr double kStandardErrors = 2.5;
+constexpr double kShareOfTheRun = 0.01;
+
+// One member's calls, in the order of their ends.
+class Timeline {
+ public:
+  struct Entry {
+    const Call* call = nullptr;
+    uint32_t operation = 0;
+    Time waited = 0;
+    Time in_calls = 0;  // Up to its end, with overlaps counted once.
+  };
+
+  void add(const Entry& entry) { entries_.push_back(entry); }
+
+  void seal() {
+    std::sort(entries_.begin(), entries_.end(),
+              [](const Entry& a, const Entry& b) { return a.call->ended < b.call->ended; });
+    const Entry* previous = nullptr;
+    for (Entry& entry : entries_) {
+      const Time from = previous ? std::max(entry.call->began, previous->call->ended) : entry.call->began;
+      entry.in_calls = (previous ? previous->in_calls : 0) + entry.call->ended - from;
+      previous = &entry;
+    }
+  }
+
+  std::span<const Entry> ended_by(Time time) const {
+    return {entries_.begin(), std::partition_point(entries_.begin(), entries_.end(),
+                                                   [&](const Entry& e) { return e.call->ended <= time; })};
+  }
+
+  // A call that is still running in the background holds nothing up, and is not counted.
+  Time outside_calls(Time from, Time to) const { return to - from - (in_calls(to) - in_calls(from)); }
+
+ private:
+  Time in_calls(Time until) const {
+    const auto ended = ended_by(until);
+    return ended.empty() ? 0 : ended.back().in_calls;
+  }
+
+  std::vector<Entry> entries_;
+};
+
+const Call* call_of(const Operation& operation, uint32_t member) {
+  const auto found = std::partition_point(operation.begin(), operation.end(),
+                                          [&](const Call& call) { return call.member < member; });
+  return found != operation.end() && found->member == member ? &*found : nullptr;
+}
+
+// A rank's delays of its own, summed so that a few long ones do not pass for a habit.
+struct Habit {
+  double sum = 0;
+  double variance = 0;
+
+  explicit Habit(std::vector<Time> delays) {
+    std::erase_if(delays, [](Time delay) { return delay < kJitter; });
+    if (delays.size() <= kFreakDelays) return;
+    const auto longest = delays.end() - 1 - kFreakDelays;
+    std::nth_element(delays.begin(), longest, delays.end());
+    for (const Time delay : delays) {
+      const auto counted = static_cast<double>(std::min(delay, *longest));
+      sum += counted;
+      variance += counted * counted;
+    }
+  }
+
+  bool stands_out_from(const Habit& typical, Time run) const {
+    return sum > kTimesTheTypical * typical.sum &&
+           sum - typical.sum > std::max(kStandardErrors * std::sqrt(variance + typical.variance),
+                                        kShareOfTheRun * static_cast<double>(run));
+  }
+};
+
+class Inquiry {
+ public:
+  explicit Inquiry(const Job& job)
+      : job_(job), accounts_(job.members.size()), origins_(job.operations.size()) {
+    result_.start = result_.end = job.calls.front().began;
+    for (const Call& call : job.calls) {
+      result_.start = std::min(result_.start, call.began);
+      result_.end = std::max(result_.end, call.ended);
+    }
+    result_.ranks.resize(job.members.size());
+    result_.communicators.resize(job.communicators.size());
+  }
+
+  Lateness run() && {
+    std::vector<std::pair<Time, uint32_t>> order;
+    for (uint32_t index = 0; index < job_.operations.size(); ++index) {
+      const Time last = last_arrival(job_.operations[index]).began;
+      order.emplace_back(last, index);
+      for (const Call& call : job_.operations[index]) {
+        accounts_[call.member].timeline.add({&call, index, call.waited_until(last)});
+        result_.ranks[call.member].waited += call.waited_until(last);
+      }
+    }
+    for (Account& account : accounts_) account.timeline.seal();
+    std::sort(order.begin(), order.end());  // Causes before their effects.
+    for (const auto& [time, index] : order) examine(index);
+    conclude();
+    return std::move(result_);
+  }
+
+ private:
+  struct Account {
+    Timeline timeline;
+    std::vector<Time> margins;
+    std::vector<Time> delays;
+    std::map<uint32_t, Time> inherited_from;
+    // The calls of a group are all late for one delay, which is charged once.
+    size_t stretch = 0;  // How many calls had ended before the last delay.
+    Time inherited_in_stretch = 0;
+  };
+
+  struct Cause {
+    Time own = 0;
+    std::optional<uint32_t> inherited_from;
+  };
+
+  // Compares what two ranks have done since they last met.
+  Cause explain(const Call& late, const Call& punctual) const {
+    const Timeline& timeline = accounts_[late.member].timeline;
+    const auto earlier = timeline.ended_by(late.began);
+    const Timeline::Entry* longest_wait = nullptr;
+    Time late_set_out = result_.start;
+    Time punctual_set_out = result_.start;
+    for (size_t back = 1; back <= earlier.size(); ++back) {
+      const Timeline::Entry& entry = earlier[earlier.size() - back];
+      const Call* met = call_of(job_.operations[entry.operation], punctual.member);
+      const bool have_met = met != nullptr && met->ended <= punctual.began;
+      if (have_met || back == kLongestLookBack) {
+        late_set_out = entry.call->ended;
+        punctual_set_out = have_met ? met->ended : late_set_out;
+        break;
+      }
+      if (longest_wait == nullptr || entry.waited > longest_wait->waited) longest_wait = &entry;
+    }
+    const Time lateness = late.began - punctual.began;
+    const Time excess = timeline.outside_calls(late_set_out, late.began) -
+                        accounts_[punctual.member].timeline.outside_calls(punctual_set_out, punctual.began);
+    Cause cause{.own = std::clamp<Time>(excess, 0, lateness)};
+    if (longest_wait != nullptr && longest_wait->waited > 0)
+      cause.inherited_from = origins_[longest_wait->operation];
+    return cause;
+  }
+
+  void charge(const Call& call, Time lateness, const Cause& cause) {
+    Account& account = accounts_[call.member];
+    RankLateness& rank = result_.ranks[call.member];
+    if (const size_t stretch = account.timeline.ended_by(call.began).size();
+        account.delays.empty() || stretch != account.stretch) {
+      account.stretch = stretch;
+      account.delays.push_back(0);
+      account.inherited_in_stretch = 0;
+    }
+    const Time own = std::max<Time>(0, cause.own - account.delays.back());
+    const Time inherited = std::max<Time>(0, lateness - cause.own - account.inherited_in_stretch);
+    account.delays.back() += own;
+    account.inherited_in_stretch += inherited;
+    rank.own += own;
+    rank.inherited += inherited;
+    if (cause.inherited_from) account.inherited_from[*cause.inherited_from] += inherited;
+    const Time slice_length = (result_.end - result_.start) / static_cast<Time>(kTimeSlices) + 1;
+    rank.own_by_slice[(call.began - result_.start) / slice_length] += own;
+    if (cause.own > rank.longest) {
+      rank.longest = cause.own;
+      rank.longest_at = &call;
+    }
+  }
+
+  void examine(uint32_t index) {
+    const Operation& operation = job_.operations[index];
+    CommunicatorLateness& communicator = result_.communicators[operation.front().communicator];
+    ++communicator.operations;
+    if (operation.size() < 2 || operation.front().member == operation.back().member) return;
+    arrivals_.clear();
+    for (const Call& call : operation) {
+      arrivals_.push_back(&call);
+      ++result_.ranks[call.member].operations;
+    }
+    std::sort(arrivals_.begin(), arrivals_.end(),
+              [](const Call* a, const Call* b) { return a->began < b->began; });
+    const size_t middle = (arrivals_.size() - 1) / 2;
+    for (const Call* call : std::span(arrivals_).subspan(middle + 1)) {
+      const Time lateness = call->began - arrivals_[middle]->began;
+      if (lateness == 0) continue;
+      const Cause cause = explain(*call, *arrivals_[middle]);
+      charge(*call, lateness, cause);
+      if (call != arrivals_.back()) continue;
+      origins_[index] = 2 * cause.own >= lateness ? call->member : cause.inherited_from;
+      accounts_[call->member].margins.push_back(lateness);
+      ++communicator.times_last[call->rank];
+    }
+  }
+
+  void conclude() {
+    std::vector<Habit> habits;
+    std::vector<std::pair<double, size_t>> compared;
+    for (uint32_t member = 0; member < accounts_.size(); ++member) {
+      Account& account = accounts_[member];
+      RankLateness& rank = result_.ranks[member];
+      rank.member = member;
+      rank.times_last = account.margins.size();
+      rank.margin = median(std::move(account.margins));
+      for (const auto& [origin, time] : account.inherited_from) {
+        if (origin != member && 2 * time > rank.inherited) rank.inherits_from = origin;
+      }
+      habits.emplace_back(std::move(account.delays));
+      if (rank.operations > 0) compared.emplace_back(habits.back().sum, member);
+    }
+    const Habit& typical = habits[median(std::move(compared)).second];
+    for (RankLateness& rank : result_.ranks)
+      rank.holds_up = habits[rank.member].stands_out_from(typical, result_.end - result_.start);
+    std::sort(result_.ranks.begin(), result_.ranks.end(), [](const RankLateness& a, const RankLateness& b) {
+      return std::tie(b.holds_up, b.own, a.member) < std::tie(a.holds_up, a.own, b.member);
+    });
+  }
+
+  const Job& job_;
+  Lateness result_;
+  std::vector<Account> accounts_;                 // By member.
+  std::vector<std::optional<uint32_t>> origins_;  // By operation: the member because of whom it began late.
+  std::vector<const Call*> arrivals_;
+};
+
+}  // namespace
+
+Lateness find_lateness(const Job& job) { return Inquiry(job).run(); }
+
+}  // namespace weft::cli::report

@@ -18,11 +18,16 @@ bool Timeline::report() {
   for (Call& call : watched_) {
     for (size_t number = 0; number < call.channels.size(); ++number) has_news |= report(call, number);
   }
-  watched_.remove_if([](const Call& call) { return call.ended == call.channels.size(); });
+  // Only now, since the latest stamp sets the clock best.
+  watched_.remove_if([&](const Call& call) {
+    if (call.ended < call.channels.size()) return false;
+    call.trace->report().end_on_device(clock_.on_host(call.first_stamp), clock_.on_host(call.last_stamp));
+    return true;
+  });
   return has_news;
 }
 
-bool Timeline::report(Call& call, int number) const {
+bool Timeline::report(Call& call, int number) {
   using State = decltype(Channel::state);
   Channel& channel = call.channels[number];
   if (channel.state == State::ended) return false;
@@ -30,17 +35,18 @@ bool Timeline::report(Call& call, int number) const {
   const bool begins = channel.state == State::queued;
   const uint64_t ticks = std::atomic_ref(begins ? stamps.begin : stamps.end).load(std::memory_order_acquire);
   if (ticks == 0) return false;
-  call.first_tick = std::min(call.first_tick, ticks);
-  call.last_tick = std::max(call.last_tick, ticks);
+  const uint64_t stamp = in_nanoseconds(ticks);
+  clock_.notice(stamp, std::chrono::nanoseconds(Clock::now().time_since_epoch()).count());
+  call.first_stamp = std::min(call.first_stamp, stamp);
+  call.last_stamp = std::max(call.last_stamp, stamp);
   if (begins) {
-    call.trace->begin_channel(channel.event, number, in_nanoseconds(ticks));
+    call.trace->begin_channel(channel.event, number, stamp);
     channel.state = State::running;
     report(call, number);
   } else {
-    host::CallTrace::end_channel(channel.event, in_nanoseconds(ticks));
+    host::CallTrace::end_channel(channel.event, stamp);
     channel.state = State::ended;
-    if (++call.ended == call.channels.size())
-      call.trace->report().end_on_device(in_nanoseconds(call.last_tick - call.first_tick));
+    ++call.ended;
   }
   return true;
 }

@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "gpu/device_clock.h"
 #include "gpu/owners.h"
 #include "host/trace.h"
 
@@ -29,17 +30,18 @@ class Timeline {
     Pinned stamps;
     std::vector<Channel> channels;
     size_t ended = 0;
-    uint64_t first_tick = UINT64_MAX;
-    uint64_t last_tick = 0;
+    uint64_t first_stamp = UINT64_MAX;  // In nanoseconds.
+    uint64_t last_stamp = 0;
   };
 
-  bool report(Call& call, int number) const;
+  bool report(Call& call, int number);
   uint64_t in_nanoseconds(uint64_t ticks) const;
 
   uint64_t ticks_per_second_;
   std::mutex mutex_;
   std::list<Call> added_;
-  std::list<Call> watched_;  // Only by the thread that reports.
+  std::list<Call> watched_;  // These two only by the thread that reports.
+  DeviceClock clock_;
 };
 
 }  // namespace weft::gpu

@@ -127,11 +127,11 @@ void CallReport::end() noexcept {
   if (is_open()) end(profiling_->failure->raised() ? profiling_->failure->error().code() : ncclSuccess);
 }
 
-// The device has a clock of its own, so the call is taken to have ended when that was noticed.
-void CallReport::end_on_device(uint64_t nanoseconds) noexcept {
+// The times come from the device's clock, which is never quite the host's.
+void CallReport::end_on_device(uint64_t started, uint64_t ended) noexcept {
   if (!is_open()) return;
-  call_.ended = monotonic();
-  call_.started = call_.ended - std::min(nanoseconds, call_.ended - call_.issued);
+  call_.started = std::max(started, call_.issued);
+  call_.ended = std::max(ended, call_.started);
   conclude(ncclSuccess);
 }
 

@@ -52,7 +52,7 @@ class CallReport {
 
   void end(ncclResult_t result) noexcept;
   void end() noexcept;  // With the communicator's failure, if any.
-  void end_on_device(uint64_t nanoseconds) noexcept;
+  void end_on_device(uint64_t started, uint64_t ended) noexcept;
 
  private:
   void announce() noexcept;

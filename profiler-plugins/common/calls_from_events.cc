@@ -11,6 +11,9 @@ namespace {
 // A call's event has an even number, and those of its channels the next. 1 is a group.
 constexpr sdk::EventId kChannelBit = 1;
 
+// NVIDIA's timer gives nanoseconds since the epoch. AMD's counts ticks of a length that RCCL does not tell.
+constexpr uint64_t kEarliestDate = 1'000'000'000'000'000'000;
+
 // RCCL writes AllToAll.
 std::optional<weftFunc_t> function_named(const char* given) {
   for (int func = 0; given != nullptr && func <= weftFuncWaitSignal; ++func) {
@@ -101,7 +104,7 @@ void CallsFromEvents::stop(sdk::EventId id) {
   if (++open.stopped_channels < open.call.channels) return;
   // The host hears of a kernel late, so the device's own measure of its length is the better one.
   open.call.ended = now();
-  if (open.last_tick > open.first_tick)
+  if (open.first_tick > kEarliestDate && open.last_tick > open.first_tick)
     open.call.started =
         open.call.ended - std::min(open.last_tick - open.first_tick, open.call.ended - open.call.issued);
   close(found);

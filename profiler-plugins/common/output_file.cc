@@ -36,6 +36,8 @@ int write_all(int descriptor, uint64_t offset, std::string_view bytes) {
   return 0;
 }
 
+std::string output_folder() { return weft::detail::setting("WEFT_OUTPUT_DIR"); }
+
 std::string host_name() {
   std::array<char, HOST_NAME_MAX + 1> name{};
   gethostname(name.data(), name.size() - 1);
@@ -52,13 +54,13 @@ Host this_host() {
   return host;
 }
 
-OutputFile::OutputFile(std::string_view kind, std::string_view extension) : kind_(kind) {
-  const std::string given = weft::detail::setting("WEFT_OUTPUT_DIR");
+OutputFile::OutputFile(std::string_view kind, std::string_view extension)
+    : kind_(kind), folder_(output_folder()) {
   std::error_code error;
-  const fs::path folder = given.empty() ? fs::current_path(error) : fs::absolute(given, error);
+  const fs::path folder = folder_.empty() ? fs::current_path(error) : fs::absolute(folder_, error);
   if (!error) fs::create_directories(folder, error);
   if (error) {
-    path_ = given.empty() ? "." : given;
+    path_ = folder_.empty() ? "." : folder_;
     warn_once("make the folder", error.value());
     return;
   }
@@ -86,6 +88,10 @@ void OutputFile::reopen() {
   if (is_open() || !exists_) return;
   descriptor_ = open(path_.c_str(), kOpening);
   if (!is_open()) warn_once("reopen", errno);
+}
+
+bool OutputFile::is_superseded() const {
+  return output_folder() != folder_ || (exists_ && access(path_.c_str(), F_OK) != 0);
 }
 
 bool OutputFile::may_grow_to(uint64_t bytes) {

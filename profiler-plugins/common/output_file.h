@@ -30,6 +30,9 @@ class OutputFile {
   void close();
   void reopen();
 
+  // Whether WEFT_OUTPUT_DIR has changed or the file has been taken away. A new one is then due.
+  bool is_superseded() const;
+
   // Whether the limit on a file's size allows it. To go past that would raise SIGXFSZ.
   static bool may_grow_to(uint64_t bytes);
 
@@ -46,6 +49,7 @@ class OutputFile {
 
  private:
   std::string kind_;
+  std::string folder_;  // As the setting has it.
   std::string path_;
   int descriptor_ = -1;
   bool exists_ = false;

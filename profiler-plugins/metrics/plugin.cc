@@ -42,7 +42,10 @@ class MetricsFile {
   }
 
   void open() {
-    if (!file_) file_.emplace("metrics", ".prom").close();
+    if (file_ && !file_->is_superseded()) return;
+    file_.emplace("metrics", ".prom").close();
+    const std::lock_guard lock(mutex_);
+    accounts_.clear();
   }
 
   std::vector<Tally> tallies() {
@@ -84,8 +87,8 @@ class Meter {
 
  private:
   int ranks_;
-  std::shared_ptr<Account> account_;
   Writer::Use use_{per_process<MetricsFile>().writer()};
+  std::shared_ptr<Account> account_;
 };
 
 [[gnu::destructor]] void write_at_exit() {

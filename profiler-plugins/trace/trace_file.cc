@@ -15,8 +15,10 @@ void TraceFile::add(Track& track, const Call& call) {
 void TraceFile::open() {
   filling_.reserve();
   draining_.reserve();
-  if (file_) return file_->reopen();
+  if (file_ && !file_->is_superseded()) return file_->reopen();
   file_.emplace("trace", ".json");
+  length_ = lost_ = 0;
+  has_failed_ = false;
   events_.add_header();
   write_events(0);
 }

@@ -7,6 +7,7 @@
 #include <memory>
 #include <set>
 
+#include "base/params.h"
 #include "check/referee.h"
 #include "check/remote.h"
 #include "check/report.h"
@@ -28,6 +29,28 @@ std::string find_file(const std::string& path) {
   }
   return std::filesystem::absolute(path);
 }
+
+// Keeps what profilers write about made-up calls out of the working directory, unless the user names a
+// folder.
+class ScratchOutput {
+ public:
+  ScratchOutput() {
+    const char* variable = params::kOutputDir.name();
+    std::error_code ignored;
+    std::string path = std::filesystem::temp_directory_path(ignored) / "weft-check-XXXXXX";
+    if (std::getenv(variable) != nullptr || mkdtemp(path.data()) == nullptr) return;
+    path_ = path;
+    setenv(variable, path_.c_str(), 1);
+  }
+  ScratchOutput(const ScratchOutput&) = delete;
+  ~ScratchOutput() {
+    std::error_code ignored;
+    if (!path_.empty()) std::filesystem::remove_all(path_, ignored);
+  }
+
+ private:
+  std::string path_;
+};
 
 std::string accepted_tables() {
   std::vector<std::string> ranges;
@@ -137,6 +160,7 @@ int check_library(const CheckOptions& options) {
   const std::string library = find_file(options.library);
   const std::chrono::seconds time_limit(options.timeout_seconds);
   const Interruption interruption;
+  const ScratchOutput output;
   LocalSide first(library);
   if (!options.listen.empty()) {
     const int status = lend_side(first, options.listen, time_limit);

@@ -1,3 +1,0 @@
-#pragma once
-
-#include <weft/detail/per_process.hpp>

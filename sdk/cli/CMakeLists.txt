@@ -40,6 +40,7 @@ set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft RUNTIME_OUTPUT_DIRECT
 weft_compile_as_one(weft_cli)
 add_executable(Weft::cli ALIAS weft_cli)
 add_dependencies(weft_cli nccl-tuner-table weft_drop_in_nccl weft_drop_in_rccl)
+add_dependencies(weft_cli nccl-profiler-metrics nccl-profiler-record nccl-profiler-trace)
 foreach(optional nccl-net-verbs nccl-net-ucx)
   if(TARGET ${optional})
     add_dependencies(weft_cli ${optional})

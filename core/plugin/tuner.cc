@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "base/params.h"
 #include "plugin/call.h"
 #include "plugin/tuner_abi.h"
@@ -22,13 +23,20 @@ void fill_all(Array& array, double value) {
   }
 }
 
+// Weft's own tuner warns of the user's table, and that must show without NCCL_DEBUG.
+ncclDebugLogger_t logger_for(const Table& table) {
+  const bool is_bundled =
+      std::filesystem::path(table.library.path()).parent_path() == Library::bundled_folder();
+  return is_bundled ? log::from_env_plugin : log::from_plugin;
+}
+
 template <typename Abi>
 class TunerAdapter final : public Tuner {
  public:
   TunerAdapter(const Table& table, const TunerJob& job, TunerConstants& constants)
       : plugin_(*static_cast<const typename Abi::Functions*>(table.address)),
         name_(table_name(table)),
-        setup_(std::make_shared<TunerSetup>(TunerSetup{job, constants})),
+        setup_(std::make_shared<TunerSetup>(TunerSetup{job, constants, logger_for(table)})),
         finalizer_(table, setup_) {
     if (plugin_.init == nullptr || plugin_.getCollInfo == nullptr)
       fail(ncclInvalidUsage, "plugin {}: {} is null", name_,

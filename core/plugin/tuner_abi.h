@@ -5,7 +5,6 @@
 #include <cstring>
 #include <weft/detail/tuner_constants.hpp>
 
-#include "base/log.h"
 #include "plugin/tuner.h"
 
 namespace weft::plugin {
@@ -19,6 +18,7 @@ inline float** as_declared(CostTable& costs) { return reinterpret_cast<float**>(
 struct TunerSetup {
   TunerJob job;
   TunerConstants constants;
+  ncclDebugLogger_t logger;
   rcclTunerConstants_v5_t constants_v5{};
 };
 
@@ -30,7 +30,7 @@ struct TunerAbi<2> {
   using Functions = ncclTuner_v2_t;
 
   static ncclResult_t init(const auto& plugin, void** context, const TunerSetup& setup) {
-    return plugin.init(setup.job.ranks, setup.job.machines.nNvlDomains, log::from_plugin, context);
+    return plugin.init(setup.job.ranks, setup.job.machines.nNvlDomains, setup.logger, context);
   }
 
   // It names one cell instead of editing them. Its CollNet flag covers both of those rows.
@@ -79,11 +79,11 @@ struct TunerAbi<5> : TunerAbi<4> {
   using Functions = ncclTuner_v5_t;
 
   static ncclResult_t init(const auto& plugin, void** context, TunerSetup& setup) {
-    auto& [job, constants, older] = setup;
+    auto& [job, constants, logger, older] = setup;
     detail::copy_tuner_constants(constants.nccl, older.nccl);
     std::memcpy(older.bwRatio, constants.bandwidth_ratios, sizeof older.bwRatio);
     const ncclResult_t result = plugin.init(context, job.communicator_id, job.ranks, job.machines.nNvlDomains,
-                                            log::from_plugin, &job.machines, &older.nccl);
+                                            logger, &job.machines, &older.nccl);
     detail::copy_tuner_constants(older.nccl, constants.nccl);
     std::memcpy(constants.bandwidth_ratios, older.bwRatio, sizeof older.bwRatio);
     return result;
@@ -105,7 +105,7 @@ struct TunerAbi<7> : TunerAbi<6> {
 
   static ncclResult_t init(const Functions& plugin, void** context, TunerSetup& setup) {
     TunerJob& job = setup.job;
-    return plugin.init(context, job.communicator_id, job.ranks, job.machines.nNvlDomains, log::from_plugin,
+    return plugin.init(context, job.communicator_id, job.ranks, job.machines.nNvlDomains, setup.logger,
                        &job.machines, &setup.constants.nccl);
   }
 };

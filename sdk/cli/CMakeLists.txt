@@ -25,14 +25,20 @@ add_library(weft_bench STATIC
 target_include_directories(weft_bench PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(weft_bench PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(weft_bench PUBLIC weft weft_base weft_gpu_device
-                                 PRIVATE nlohmann_json::nlohmann_json PkgConfig::hwloc PkgConfig::sodium)
+                                 PRIVATE weft_kernels nlohmann_json::nlohmann_json PkgConfig::hwloc PkgConfig::sodium)
 weft_compile_as_one(weft_bench)
 
 add_subdirectory(replay)
 add_subdirectory(report)
 
+add_library(weft_tune STATIC
+  tune/agenda.cc tune/contest.cc tune/rows.cc tune/site.cc tune/stopwatch.cc tune/table_file.cc tune/tune.cc)
+target_link_libraries(weft_tune PUBLIC weft_bench weft_schedule PRIVATE weft_recording)
+target_compile_options(weft_tune PRIVATE -O0)
+weft_compile_as_one(weft_tune)
+
 add_executable(weft_cli main.cc config.cc info.cc new.cc)
-target_link_libraries(weft_cli PRIVATE weft weft_base weft_bench weft_check weft_gpu_device weft_kernels weft_plugin weft_replay weft_status
+target_link_libraries(weft_cli PRIVATE weft weft_base weft_bench weft_check weft_gpu_device weft_kernels weft_plugin weft_replay weft_status weft_tune
                                        CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::hwloc)
 target_link_libraries(weft_cli PRIVATE weft_report)
 set_target_properties(weft_cli PROPERTIES OUTPUT_NAME weft RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin

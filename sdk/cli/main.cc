@@ -17,6 +17,7 @@
 #include "report/report.h"
 #include "run/launch.h"
 #include "status/status.h"
+#include "tune/tune.h"
 
 namespace weft::cli {
 namespace {
@@ -50,46 +51,73 @@ CLI::App* add_run(CLI::App& app, LaunchOptions& options) {
   return run;
 }
 
-CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
-  CLI::App* bench = app.add_subcommand("bench", "Time an operation and check its results");
-  bench->footer("Under weft run, torchrun, mpirun or srun it joins that job; otherwise it starts its own.");
-  const auto text = [&](const char* flags, const char* kind, std::optional<std::string>& value,
-                        const char* help) {
-    return bench
-        ->add_option_function<std::string>(
-            flags, [&value](const auto& given) { value = given; }, help)
-        ->type_name(kind);
-  };
-  const auto number = [&](const char* flags, int least, int& value, const char* help) {
-    return bench->add_option(flags, value, help)
-        ->capture_default_str()
-        ->check(at_least(least).description(""));
-  };
-  bench->add_option("COLLECTIVE", options.collective, collective_names())->required();
-  text("-b,--minbytes", "SIZE=8", options.min_bytes, "First size; K, M and G are powers of 1,024");
-  text("-e,--maxbytes", "SIZE=32M", options.max_bytes, "Last size");
-  CLI::Option* factor = number("-f,--stepfactor", 2, options.step_factor, "Factor from one size to the next");
-  text("-i,--stepbytes", "SIZE", options.step_bytes, "Bytes from one size to the next")->excludes(factor);
-  number("-n,--iters", 1, options.iterations, "Timed calls at each size");
-  number("-w,--warmup_iters", 0, options.warmup_iterations, "Untimed calls before them");
-  number("-c,--check", 0, options.checks, "Checked calls after them");
-  bench->add_option("-d,--datatype", options.type, type_names() + " or all")->capture_default_str();
-  bench->add_option("-o,--op", options.op, operator_names() + " or all")->capture_default_str();
-  bench->add_option("-r,--root", options.root, "The root rank")->capture_default_str();
-  bench
+CLI::Option* add_text(CLI::App* command, const char* flags, const char* kind,
+                      std::optional<std::string>& value, const char* help) {
+  return command
+      ->add_option_function<std::string>(
+          flags, [&value](const auto& given) { value = given; }, help)
+      ->type_name(kind);
+}
+
+CLI::Option* add_number(CLI::App* command, const char* flags, int least, int& value, const char* help) {
+  return command->add_option(flags, value, help)
+      ->capture_default_str()
+      ->check(at_least(least).description(""));
+}
+
+// The flags that `bench` and `tune` share.
+void add_sweep(CLI::App* command, BenchOptions& options) {
+  command->footer("Under weft run, torchrun, mpirun or srun it joins that job; otherwise it starts its own.");
+  add_text(command, "-b,--minbytes", "SIZE=8", options.min_bytes,
+           "First size; K, M and G are powers of 1,024");
+  add_text(command, "-e,--maxbytes", "SIZE=32M", options.max_bytes, "Last size");
+  CLI::Option* factor =
+      add_number(command, "-f,--stepfactor", 2, options.step_factor, "Factor from one size to the next");
+  add_text(command, "-i,--stepbytes", "SIZE", options.step_bytes, "Bytes from one size to the next")
+      ->excludes(factor);
+  command
       ->add_option_function<int>(
           "--ranks", [&options](int ranks) { options.ranks = ranks; },
           "How many ranks to start; by default the usable cores or the GPUs, from 2 to 8")
       ->check(CLI::Range(1, kMostLocalRanks).description(""));
+  command->add_flag("--registered", options.registered, "Use registered buffers from ncclMemAlloc");
+}
+
+CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
+  CLI::App* bench = app.add_subcommand("bench", "Time an operation and check its results");
+  bench->add_option("COLLECTIVE", options.collective, collective_names())->required();
+  add_sweep(bench, options);
+  add_number(bench, "-n,--iters", 1, options.iterations, "Timed calls at each size");
+  add_number(bench, "-w,--warmup_iters", 0, options.warmup_iterations, "Untimed calls before them");
+  add_number(bench, "-c,--check", 0, options.checks, "Checked calls after them");
+  bench->add_option("-d,--datatype", options.type, type_names() + " or all")->capture_default_str();
+  bench->add_option("-o,--op", options.op, operator_names() + " or all")->capture_default_str();
+  bench->add_option("-r,--root", options.root, "The root rank")->capture_default_str();
   bench
       ->add_option("-t,--nthreads", options.threads, "Ranks in each process, each with a thread and a stream")
       ->capture_default_str()
       ->check(CLI::Range(1, kMostThreads).description(""));
-  number("-G,--cudagraph", 0, options.graph_replays,
-         "Capture the timed calls, and replay them so many times");
-  bench->add_flag("--registered", options.registered, "Use registered buffers from ncclMemAlloc");
-  text("--json", "FILE", options.json_path, "Also write the results to this file");
+  add_number(bench, "-G,--cudagraph", 0, options.graph_replays,
+             "Capture the timed calls, and replay them so many times");
+  add_text(bench, "--json", "FILE", options.json_path, "Also write the results to this file");
   return bench;
+}
+
+CLI::App* add_tune(CLI::App& app, TuneOptions& options) {
+  CLI::App* tune =
+      app.add_subcommand("tune", "Find the fastest schedules here, and write them as a tuner table");
+  tune->add_option("COLLECTIVE", options.collectives,
+                   "Any of all_reduce, all_gather, reduce_scatter, broadcast and reduce; by default all");
+  add_sweep(tune, options.sweep);
+  tune->add_option("-d,--datatype", options.sweep.type, type_names())->capture_default_str();
+  add_text(tune, "--recording", "PATH", options.recording, "Take the calls from a job's recordings")
+      ->excludes("-b", "-e", "-f", "-i", "-d");
+  add_number(tune, "--rounds", kLeastTuningRounds, options.rounds,
+             "How often each choice is timed, at least");
+  tune->add_option("--output", options.output, "The table to write")
+      ->type_name("FILE")
+      ->capture_default_str();
+  return tune;
 }
 
 CLI::App* add_check(CLI::App& app, CheckOptions& options) {
@@ -160,6 +188,7 @@ int execute(int argc, char** argv) {
   const size_t program = find_program(arguments);
   LaunchOptions launch_options{.command = {arguments.begin() + program, arguments.end()}};
   BenchOptions bench_options;
+  TuneOptions tune_options;
   CheckOptions check_options;
   ReportOptions report_options;
   std::string new_kind;
@@ -173,6 +202,7 @@ int execute(int argc, char** argv) {
   app.require_subcommand(0, 1);
   const CLI::App* run_command = add_run(app, launch_options);
   const CLI::App* bench_command = add_bench(app, bench_options);
+  const CLI::App* tune_command = add_tune(app, tune_options);
   const CLI::App* status_command = add_status(app, status_options);
   const CLI::App* replay_command = add_replay(app, replay_options);
   const CLI::App* report_command = add_report(app, report_options);
@@ -193,6 +223,7 @@ int execute(int argc, char** argv) {
     return launch(std::move(launch_options));
   }
   if (bench_command->parsed()) return bench(bench_options, arguments);
+  if (tune_command->parsed()) return tune(tune_options, arguments);
   if (status_command->parsed()) return show_status(status_options);
   if (replay_command->parsed()) return replay(replay_options, arguments);
   if (report_command->parsed()) return make_report(report_options);

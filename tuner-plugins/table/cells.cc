@@ -43,10 +43,12 @@ Cells split_at(const std::string& line, const char* separators) {
   return cells;
 }
 
+char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
+
 std::string folded(std::string_view text, std::string_view ignored) {
   std::string rest;
   for (const char c : text) {
-    if (ignored.find(c) == kNowhere) rest += c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+    if (ignored.find(c) == kNowhere) rest += lower(c);
   }
   return rest;
 }
@@ -117,7 +119,8 @@ std::optional<size_t> find_name(std::span<const Names> names, std::string_view c
   const std::string word = folded(cell, kIgnored);
   for (size_t i = 0; i < names.size() && !word.empty(); ++i) {
     for (const std::string_view name : names[i]) {
-      if (folded(name, kIgnored) == word) return i;
+      if (name.empty()) break;
+      if (lower(name[0]) == word[0] && folded(name, kIgnored) == word) return i;
     }
   }
   return std::nullopt;
@@ -133,9 +136,10 @@ Cells split(const std::string& line) {
   constexpr size_t kValuesOfARow = 5;
   const std::string text = without_comment(in_plain_characters(line));
   // Each line for itself, since tables get pasted together. A comma may also stand within a number.
-  Cells best;
+  Cells best = split_at(text, ",");
   const auto merit = [](const Cells& cells) { return std::pair(count_values(cells), cells.size()); };
-  for (const char* separator : {",", ";", "\t"}) {
+  for (const char* separator : {";", "\t"}) {
+    if (text.find(separator) == kNowhere) continue;
     Cells cells = split_at(text, separator);
     if (merit(cells) > merit(best)) best = std::move(cells);
   }
@@ -174,7 +178,7 @@ size_t read_size_or_no_limit(std::string_view cell) {
 
 int read_number_or_any(std::string_view cell) {
   if (cell.empty() || means_any(cell)) return kAny;
-  const long double number = read_quantity(folded(cell, ""), 0, "is neither a number nor -1");
+  const long double number = read_quantity(folded(cell, " "), 0, "is neither a number nor -1");
   if (number > INT_MAX) throw BadCell("is too large");
   return static_cast<int>(number);
 }

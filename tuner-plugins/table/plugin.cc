@@ -63,6 +63,7 @@ class Tuner {
   void load(const std::vector<std::string>& lines, const sdk::TunerJob& job) {
     const Table table = read_table(path_, lines);
     std::vector<std::string> warnings;
+    if (lines.empty()) warnings.push_back("tuner table " + path_ + " is empty");
     for (const std::vector<Remark>& remarks : {table.warnings, review(table.rows)}) {
       for (const Remark& remark : remarks) warnings.push_back(place(remark.line) + remark.text);
     }

@@ -109,7 +109,7 @@ TEST_F(Table, ReadsWhatPeopleAndSpreadsheetsSave) {
            clean,
            "\xEF\xBB\xBF" + clean + "\r\n",
            "# ours\r" + clean + "\r",
-           "Our site, May,,\n\n,,,,\n" + header + "\n" + clean + "\n,,,,,,,\n",
+           fmt::format("Our site, May,,\n\n,,,,\n{}\n{}\n,,,,,,,\n", header, clean),
            "sep=;\nallreduce;1024;4194304;ring;ll128;2;-1;8;;\n",
            "allreduce\t1024\t4194304\tring\tll128\t2\t\t8",
            "allreduce  1K  4M  ring  ll128  2  any  8",

@@ -1,7 +1,7 @@
 /* Preloaded into `weft tune`. The calls are real, but the command's clock shows what they are deemed to cost:
  * 500 us, or 250 us for an AllReduce of 256 to 1,024 elements by Tree/LL. The library keeps the real clock.
  */
-#define _GNU_SOURCE
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): for RTLD_NEXT. */
 #include <dlfcn.h>
 #include <stdint.h>
 #include <string.h>

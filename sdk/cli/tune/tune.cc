@@ -86,7 +86,8 @@ class Session {
     const auto old = file_->replace(site_ + describe_calls() + gain + body);
     say("{}# Wrote {} row{} to {}{}", gain, rows.size(), rows.size() == 1 ? "" : "s", options_.output,
         old ? "; the table before it is " + old->string() : "");
-    if (rows.empty()) return say("# Weft's own choices cannot be bettered here, so this job needs no tuner.");
+    if (rows.empty())
+      return say("# Nothing beat Weft's own choices by more than the noise, so no tuner is needed.");
     say("# Use it with NCCL_TUNER_PLUGIN=table NCCL_TUNER_CONFIG_FILE={}",
         std::filesystem::absolute(options_.output).string());
   }
@@ -115,7 +116,7 @@ class Session {
   std::string measure_again() const {
     const Stopwatch watch(space_, needs_, job_.rank, job_.ranks);
     say("#\n# Run 2 of 2: with the table");
-    say(kSecondRun, heading(), "untuned us", column("tuned"), "gain", column("best forced"), "gap");
+    say(kSecondRun, heading(), "untuned us", column("tuned"), "gain", column("best forced"), "gap", "");
     double sum_of_log_gains = 0, most_gain = 1, widest_gap = 1;
     size_t close = 0;
     for (size_t i = 0; i < cases_.size(); ++i) {
@@ -129,7 +130,8 @@ class Session {
       const double gain = untuned / all.microseconds(all.own);
       const double gap = all.microseconds(all.own) / all.microseconds(all.fastest());
       say(kSecondRun, progress(cases_[i]), fmt::format("{:.2f}", untuned), all.describe(all.own),
-          finding.better ? percent(gain) : "-", all.describe(all.fastest()), percent(gap));
+          finding.better ? percent(gain) : "-", all.describe(all.fastest()), percent(gap),
+          gap > kCloseToTheBest && !all.winner(std::nullopt) ? " noise" : "");
       sum_of_log_gains += std::log(gain);
       most_gain = std::max(most_gain, gain);
       widest_gap = std::max(widest_gap, gap);
@@ -150,7 +152,7 @@ class Session {
   }
 
   static constexpr const char* kFirstRun = "{}  {}  {} {:>8}";
-  static constexpr const char* kSecondRun = "{} {:>11}  {} {:>8}  {} {:>7}";
+  static constexpr const char* kSecondRun = "{} {:>11}  {} {:>8}  {} {:>7}{}";
 
   static std::string column(const char* title) { return fmt::format("{:<19} {:>9}", title, "us"); }
   static std::string heading() { return fmt::format("{:<9} {:<13} {:>10}", "#", "collective", "bytes"); }

@@ -22,7 +22,7 @@ endfunction()
 add_library(weft_test_main OBJECT support/main.cc)
 target_link_libraries(weft_test_main PRIVATE GTest::gmock)
 
-foreach(folder support gpu base link net-plugins api life_cycle tuner profiler profiler-plugins chaos)
+foreach(folder support gpu base link net-plugins api life_cycle tuner profiler profiler-plugins replay chaos)
   add_subdirectory(${folder})
 endforeach()
 

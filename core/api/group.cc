@@ -214,6 +214,13 @@ bool try_short_transfers(std::span<Request> requests) {
   return true;
 }
 
+// They may be the only sign, in a recording, that this rank outlived the one that failed it.
+[[gnu::cold]] void report_calls_on_failed_communicators(Group& group) {
+  for (Request& request : group.requests) {
+    if (request.trace && request.comm->failure().raised()) request.trace->report().turn_away();
+  }
+}
+
 // A call without a schedule fails the whole group, whose collectives other ranks may yet run.
 template <typename Plan>
 void plan_all(Group& group, Plan plan) {
@@ -226,6 +233,9 @@ void plan_all(Group& group, Plan plan) {
       if (!schedule::is_point_to_point(request.call.collective) && !request.comm->failure().raised())
         request.comm->forgo(request.call, refusal);
     }
+    throw;
+  } catch (const Error&) {
+    report_calls_on_failed_communicators(group);
     throw;
   }
 }

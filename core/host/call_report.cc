@@ -75,8 +75,7 @@ void CallReport::issue(Clock::time_point when) noexcept {
   call_.started = call_.issued;
 }
 
-void CallReport::issue(const Plan& plan) noexcept {
-  if (profiling_ == nullptr) return;
+void CallReport::take_sequence() noexcept {
   if (call_.func == weftFuncSend) {
     call_.sequence = profiling_->sends[call_.peer]++;
     call_.id = profiling_->ids->transfer(profiling_->rank, call_.peer, call_.sequence);
@@ -86,6 +85,20 @@ void CallReport::issue(const Plan& plan) noexcept {
   } else {
     call_.sequence = profiling_->collectives++;
     call_.id = profiling_->ids->collective(call_.sequence);
+  }
+}
+
+void CallReport::turn_away() noexcept {
+  if (profiling_ == nullptr) return;
+  take_sequence();
+  issue();
+  end();
+}
+
+void CallReport::issue(const Plan& plan) noexcept {
+  if (profiling_ == nullptr) return;
+  take_sequence();
+  if (call_.func < weftFuncSend) {
     call_.algorithm = schedule::name(plan.shape.algorithm);
     call_.protocol = schedule::name(plan.shape.protocol);
   }

@@ -43,6 +43,7 @@ class CallReport {
 
   void issue(Clock::time_point when = Clock::now()) noexcept;
   void issue(const Plan& plan) noexcept;  // Of a data call, which takes its sequence number.
+  void turn_away() noexcept;  // The same without a plan, and its end: the communicator has failed.
   bool is_open() const { return told_ != 0; }
 
   // The thread that runs a data call says when it finds it behind others, and brackets each try at it.
@@ -55,6 +56,7 @@ class CallReport {
   void end_on_device(uint64_t started, uint64_t ended) noexcept;
 
  private:
+  void take_sequence() noexcept;
   void announce() noexcept;
   void conclude(ncclResult_t result) noexcept;
 

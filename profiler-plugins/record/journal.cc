@@ -110,15 +110,16 @@ void Journal::prepare_spare(uint64_t first) {
 
 void Journal::open() {
   const std::lock_guard lock(mutex_);
-  if (file_) {
+  if (file_ && !file_->is_superseded()) {
     file_->reopen();
   } else {
     file_.emplace("record", recording::kExtension);
     const Host host = this_host();
-    header_.epoch = host.epoch_ns;
-    header_.pid = getpid();
+    position_ = sizeof header_;
+    header_ = {.bytes = position_, .epoch = host.epoch_ns, .pid = static_cast<uint32_t>(getpid())};
     host.name.copy(header_.host.data(), header_.host.size() - 1);
   }
+  copied_ = header_;
   if (header_.error != 0) return;
   if (!file_->is_open()) return stop(EBADF);
   is_mapped_ = is_safe_to_map(file_->descriptor());
@@ -128,7 +129,6 @@ void Journal::open() {
   header_.lag_ms = is_mapped_ ? 0 : kPeriod.count();
   current_ = {position_, position_};
   call_for_spare_at_ = prepared_to_ = 0;
-  copied_ = header_;
 }
 
 // Nothing slow is done under the callers' lock.

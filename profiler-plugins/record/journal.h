@@ -28,6 +28,8 @@ class Journal {
    public:
     explicit Pen(Journal& journal) : journal_(journal), lock_(journal.mutex_) {}
 
+    bool is_at_start() const { return journal_.position_ == sizeof(recording::Header); }
+
     // One entry, which readers see whole or not at all. The parts follow it.
     template <typename Entry, typename... Parts>
     void append(Entry entry, Parts... parts) const {
@@ -70,9 +72,9 @@ class Journal {
   bool is_mapped_ = false;
 
   std::mutex mutex_;
-  recording::Header header_{.bytes = sizeof header_};
+  recording::Header header_;
   Segment mapped_header_;
-  uint64_t position_ = sizeof header_;  // It is ahead of the header's count within an entry.
+  uint64_t position_ = 0;  // It is ahead of the header's count within an entry.
   uint64_t call_for_spare_at_ = 0;
   Segment current_;
   std::deque<Segment> filled_;
@@ -81,7 +83,7 @@ class Journal {
   std::optional<Segment> spare_;
   uint64_t prepared_to_ = 0;
 
-  recording::Header copied_ = header_;  // As it is in a file that is not mapped. The writer's alone.
+  recording::Header copied_;  // As it is in a file that is not mapped. The writer's alone.
   Writer writer_{"weft-record", kPeriod, {[this] { open(); }, [this] { write(); }, [this] { close(); }}};
 };
 

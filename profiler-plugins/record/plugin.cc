@@ -16,6 +16,10 @@ class Recording {
 
   uint32_t add_seat(const Communicator& communicator) {
     const Journal::Pen pen(journal_);
+    if (pen.is_at_start()) {
+      seats_ = calls_ = 0;
+      schedules_.clear();
+    }
     pen.append(recording::SeatEntry{.instance = communicator.instance,
                                     .parent = communicator.parent,
                                     .ranks = communicator.ranks,

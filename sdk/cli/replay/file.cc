@@ -40,7 +40,7 @@ class Parser {
   template <typename T>
   bool next(T* values, size_t count = 1) {
     if (rest_.size() / sizeof(T) < count) return false;
-    std::copy_n(rest_.data(), count * sizeof(T), reinterpret_cast<char*>(values));
+    std::copy_n(rest_.begin(), count * sizeof(T), reinterpret_cast<char*>(values));
     rest_.remove_prefix(count * sizeof(T));
     return true;
   }
@@ -142,7 +142,7 @@ void read_into(Process& process) {
 
   Parser parser(process, header.epoch);
   std::string bytes;
-  format::Entry entry{};
+  format::Entry entry{0, format::Kind::seat};
   for (uint64_t at = sizeof header; at < header.bytes; at += entry.bytes) {
     const auto read = [&](size_t from, size_t to) {
       bytes.resize(to);

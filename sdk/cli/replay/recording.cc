@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <set>
 #include <tuple>
 
@@ -95,35 +94,60 @@ std::set<const Process*> choose_job(const Processes& processes) {
   return chosen;
 }
 
-// The largest communicator goes first, so the job's ranks are numbered as its are. A child's rank is who it
-// was in the parent, and any other is the first of its process that the communicator does not have yet.
-void number_ranks(Job& job) {
-  std::vector<Communicator*> order;
-  for (Communicator& communicator : job.communicators) order.push_back(&communicator);
-  std::stable_sort(order.begin(), order.end(), [](auto* a, auto* b) { return a->ranks() > b->ranks(); });
+// A child's rank is who it was in the parent, and any other is the first of its process that the communicator
+// does not have yet. A seat that was not recorded goes to a rank whose file is missing or cut short.
+class Numbering {
+ public:
+  int ranks() const { return static_cast<int>(homes_.size()); }
 
-  std::map<const Process*, std::vector<int>> ranks_of;  // Null stands for all that have no recording.
-  std::map<std::pair<uint64_t, int>, int> by_member;
-  for (Communicator* communicator : order) {
-    const Seat& first = *communicator->first;
-    std::set<int> taken;
-    std::map<const Process*, size_t> tried;
+  void number(Communicator& communicator) {
+    const Seat& first = *communicator.first;
+    present_.clear();
+    for (const Seat* seat : communicator.seats) {
+      if (seat != nullptr) present_.insert(seat->process);
+    }
+    tried_.clear();
     for (int rank = 0; rank < first.ranks; ++rank) {
       const int member = first.members.empty() ? rank : first.members[rank];
-      const auto inherited = first.parent != 0 ? by_member.find({first.parent, member}) : by_member.end();
-      int job_rank = inherited != by_member.end() ? inherited->second : -1;
-      while (job_rank < 0 || !taken.insert(job_rank).second) {
-        const Seat* seat = communicator->seats[rank];
-        const Process* process = seat != nullptr ? seat->process : nullptr;
-        std::vector<int>& own = ranks_of[process];
-        if (tried[process] == own.size()) own.push_back(job.ranks++);
-        job_rank = own[tried[process]++];
-      }
-      communicator->job_ranks.push_back(job_rank);
-      communicator->ranks_by_job_rank[job_rank] = rank;
-      by_member[{first.instance, member}] = job_rank;
+      const auto inherited = first.parent != 0 ? by_member_.find({first.parent, member}) : by_member_.end();
+      const Seat* seat = communicator.seats[rank];
+      int job_rank = inherited != by_member_.end() ? inherited->second : -1;
+      while (job_rank < 0 || !communicator.ranks_by_job_rank.emplace(job_rank, rank).second)
+        job_rank = next_rank_of(seat != nullptr ? seat->process : nullptr);
+      communicator.job_ranks.push_back(job_rank);
+      by_member_[{first.instance, member}] = job_rank;
     }
   }
+
+ private:
+  int next_rank_of(const Process* process) {
+    std::vector<int>& own = ranks_of_[process];
+    size_t& tried = tried_[process];
+    while (process == nullptr && tried < own.size() && present_.contains(homes_[own[tried]])) ++tried;
+    if (tried == own.size()) {
+      own.push_back(ranks());
+      if (process != nullptr && !process->is_whole) ranks_of_[nullptr].push_back(ranks());
+      homes_.push_back(process);
+    }
+    return own[tried++];
+  }
+
+  std::vector<const Process*> homes_;  // Of each of the job's ranks.
+  std::map<const Process*, std::vector<int>> ranks_of_;
+  std::map<std::pair<uint64_t, int>, int> by_member_;
+  std::set<const Process*> present_;  // These two are about the communicator at hand.
+  std::map<const Process*, size_t> tried_;
+};
+
+// The largest communicator goes first, so the job's ranks are numbered as its are.
+void number_ranks(Job& job) {
+  std::vector<Communicator*> order;
+  order.reserve(job.communicators.size());
+  for (Communicator& communicator : job.communicators) order.push_back(&communicator);
+  std::stable_sort(order.begin(), order.end(), [](auto* a, auto* b) { return a->ranks() > b->ranks(); });
+  Numbering numbering;
+  for (Communicator* communicator : order) numbering.number(*communicator);
+  job.ranks = numbering.ranks();
 }
 
 void warn_of_absent_ranks(Job& job) {

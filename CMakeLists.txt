@@ -29,6 +29,9 @@ add_subdirectory(env-plugins)
 add_subdirectory(profiler-plugins)
 add_subdirectory(sdk/drop-in)
 add_subdirectory(sdk/cli)
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL)  # pip is building.
+  add_subdirectory(sdk/pytorch)
+endif()
 
 if(WEFT_BUILD_TESTS)
   enable_testing()

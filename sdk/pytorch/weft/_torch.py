@@ -1,0 +1,74 @@
+"""The entry point through which PyTorch finds the backend."""
+
+import atexit
+import importlib
+import time
+from datetime import timedelta
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+import torch
+import torch.distributed as dist
+
+MEND = (
+    "Build it again, in this environment: pip install --force-reinstall --no-deps --no-cache-dir SOURCE, "
+    "where SOURCE is Weft's folder or git URL, not a wheel."
+)
+
+
+@cache
+def _backend() -> ModuleType:
+    # PyTorch's C++ interface changes with every release, so another one might load and then crash.
+    built_for = Path(__file__).with_name("built_for.txt").read_text().strip()
+    if built_for != str(torch.__version__):
+        raise ImportError(
+            f"Weft's backend was built for PyTorch {built_for}, but {torch.__version__} is installed. {MEND}"
+        )
+    try:
+        module = importlib.import_module("weft._backend")
+    except ImportError as error:
+        raise ImportError(f"Weft's backend does not load with this PyTorch: {error}. {MEND}") from error
+    atexit.register(module.settle)
+    return module
+
+
+def _share_id(store: dist.Store, rank: int, size: int, timeout: timedelta) -> bytes:
+    """Each rank has a key of its own and deletes it, since a later group may get the same name and store."""
+    if rank == 0:
+        unique_id: bytes = _backend().fresh_id()
+        for other in range(1, size):
+            store.set(f"weft/id/{other}", unique_id)
+        return unique_id
+    key = f"weft/id/{rank}"
+    began = time.monotonic()
+    while not store.check([key]):  # The store's own wait does not hear Ctrl-C.
+        waited = time.monotonic() - began
+        if 0 < timeout.total_seconds() < waited:
+            raise dist.DistBackendError(f"weft:init: Timed out waiting {timeout} for rank 0 of the group")
+        time.sleep(min(0.001 + waited / 10, 0.5))
+    unique_id = store.get(key)
+    store.delete_key(key)
+    return unique_id
+
+
+def _create(group: "dist.distributed_c10d._DistributedBackendOptions", pg_options: object) -> object:
+    if pg_options is not None:
+        raise NotImplementedError("Weft's backend takes no pg_options; it reads Weft's settings")
+    if group.enable_reconfigure:
+        raise NotImplementedError("Weft's backend cannot reconfigure a group; use shrink_group")
+    rank, size, timeout = group.group_rank, group.group_size, group.timeout
+    return _backend().join(
+        _share_id(group.store, rank, size, timeout),
+        rank,
+        size,
+        group.group_id,
+        group.global_ranks_in_group,
+        timeout // timedelta(milliseconds=1),
+    )
+
+
+def register(name: str = "weft") -> None:
+    _backend()
+    devices = ["cpu", "cuda"] if torch.backends.cuda.is_built() else ["cpu"]
+    dist.Backend.register_backend(name, _create, extended_api=True, devices=devices)

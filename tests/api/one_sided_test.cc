@@ -326,7 +326,7 @@ TEST(OnHostOneSided, AStoppedRank0IsNamedInAWarningAndThenInATimeout) {
     ASSERT_OK(ncclBcast(&first, 1, ncclInt32, 0, me.comm, nullptr));
     me.meet();
     if (me.rank == 1) {
-      kill(first, SIGSTOP);
+      stop_process(first);
       testing::internal::CaptureStderr();
       EXPECT_ERROR(ncclCommSuspend(me.comm, NCCL_SUSPEND_MEM), ncclTimeout, "for rank 0", "CommSuspend");
       EXPECT_THAT(testing::internal::GetCapturedStderr(),

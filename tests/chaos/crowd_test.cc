@@ -100,11 +100,15 @@ TEST(Crowd, SplitsThoughRanksThatPassItOnLeaveAtOnce) {
 
 TEST(Crowd, NamesAStoppedRankAndNotThoseBelowIt) {
   const Shared<pid_t> stopped;
+  const Shared<std::atomic<int>> still_calling;
   run({.ranks = kCrowd, .settings = {{"NCCL_NO_CACHE", "WEFT_INIT_TIMEOUT"}}}, [&](Rank& me) {
-    if (me.rank == 1) *stopped = getpid();
+    if (me.rank == 1) {
+      *stopped = getpid();
+      *still_calling = kCrowd - 1;
+    }
     me.meet();
-    if (me.rank == 0) kill(*stopped, SIGSTOP);
     if (me.rank == 1) return me.meet();
+    stop_process(*stopped);
     // In the order of its ranks the crowd has the same tree without the last.
     if (me.rank != kCrowd - 1) {
       setenv("WEFT_INIT_TIMEOUT", "1", 1);
@@ -115,7 +119,7 @@ TEST(Crowd, NamesAStoppedRankAndNotThoseBelowIt) {
       EXPECT_ERROR(ncclTimeout, ncclTimeout,
                    "rank 1 (and perhaps 2 whose word goes by way of it) did not call");
     }
-    if (me.rank == 9) kill(*stopped, SIGCONT);
+    if (--*still_calling == 0) kill(*stopped, SIGCONT);
     me.meet();
   });
 }

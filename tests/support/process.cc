@@ -10,7 +10,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <csignal>
 #include <ctime>
 #include <filesystem>
 #include <fstream>
@@ -100,6 +102,19 @@ bool eventually(const std::function<bool()>& condition) {
     std::this_thread::sleep_for(2ms);
   }
   return false;
+}
+
+void stop_process(int pid) {
+  ASSERT_EQ(kill(pid, SIGSTOP), 0);
+  const auto is_stopped = [](const std::filesystem::path& thread) {
+    std::string stat;
+    std::getline(std::ifstream(thread / "stat"), stat);
+    return stat.find(") T ") != std::string::npos;
+  };
+  EXPECT_TRUE(eventually([&] {
+    const std::filesystem::directory_iterator threads("/proc/" + std::to_string(pid) + "/task");
+    return std::all_of(begin(threads), end(threads), is_stopped);
+  }));
 }
 
 void forbid_system_call(int number) {

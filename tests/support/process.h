@@ -31,6 +31,9 @@ double core_share_during(const std::function<void()>& body);
 // Polls until `condition` holds, or gives up after some seconds.
 bool eventually(const std::function<bool()>& condition);
 
+// Sends SIGSTOP, and returns once every thread of that process has taken it.
+void stop_process(int pid);
+
 // From now on the system call fails with EPERM, in every thread.
 void forbid_system_call(int number);
 

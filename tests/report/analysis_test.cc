@@ -155,6 +155,21 @@ TEST_F(Costs, LeaveTheWaitOutOfTheBandwidth) {
   EXPECT_DOUBLE_EQ(costs[2].bus_bandwidth, 0.5 * 0.75);
 }
 
+TEST_F(Costs, AreListedInTheSummaryWithTheLongestFirst) {
+  {
+    Simulation job(folder_, {});
+    job.collective(Simulation::kWorld, "Barrier", 0);
+    job.collective(Simulation::kWorld, "AllReduce", 4);
+    for (const int64_t bytes : {1'000'000, 1 << 20}) job.collective(Simulation::kWorld, "AllGather", bytes);
+  }
+  const std::vector<std::string> lines = summarize(investigate());
+  EXPECT_THAT(
+      std::vector(lines.end() - 4, lines.end() - 1),
+      ElementsAre("AllGather         4    ≤ 1 MiB          2   2.07 ms       0%       1.01 ms      0.74",
+                  "AllReduce         4        4 B          1   10.0 µs       0%       10.0 µs    <0.001",
+                  "Barrier           4        0 B          1   10.0 µs       0%       10.0 µs         -"));
+}
+
 TEST_F(MergedTrace, HasEveryRankOnOneAxisWithAnOperationsCallsLinked) {
   Simulation(folder_, {.machines = skewed_machines()}).take_steps(10, 2);
   const auto trace = nlohmann::json::parse(merged_trace(investigate()));

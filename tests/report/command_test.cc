@@ -31,6 +31,7 @@ TEST_F(Command, NamesTheDelayedRankFirstAndKeepsANameAsText) {
     gathers +=
         event.at("name") == "AllGather" && event.at("args").at("comm") == name && event.contains("bind_id");
   EXPECT_EQ(gathers, 4 * 200);
+  EXPECT_THAT(read("out/report.trace.json"), Not(HasSubstr("dropped")));
   EXPECT_EQ(shell("weft report out").output, report.output) << "its own files are no input";
 }
 

@@ -118,6 +118,7 @@ TEST_F(Input, OfAnEarlierJobOrAStrayLaterFileOrACopyIsLeftOut) {
 TEST_F(Input, WithDroppedCallsSaysHowMany) {
   replace("]}\n", R"(,{"ph":"i","cat":"loss","name":"dropped","ts":7300000000,"args":{"calls":  1234}}]})");
   expect_note(file_, "lacks 1,234 calls that the profiler dropped");
+  EXPECT_THAT(merged_trace(investigate()), HasSubstr("dropped"));
 }
 
 TEST_F(Input, WithAFailedCallLeavesItOut) {

@@ -107,7 +107,7 @@ Html draw_bandwidth(const std::vector<Cost>& costs) {
       const double y = axes.y(cost->bus_bandwidth);
       points.add("{:.1f},{:.1f} ", x, y);
       dots.add(R"(<circle cx="{:.1f}" cy="{:.1f}" r="4.5"><title>{}, {}: {} GB/s</title></circle>)", x, y,
-               name, spell_sizes(*cost), spell_figure(cost->bus_bandwidth));
+               name, spell_sizes(*cost), spell_bandwidth(*cost));
     }
     lines.add(R"(<g class="series{}"><polyline points="{}"/>{}</g>)", colour, points, dots);
   }

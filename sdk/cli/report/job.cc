@@ -163,6 +163,7 @@ void list_operations(Job& job, const std::map<CommunicatorKey, uint32_t>& number
     // Each process read the wall clock at another moment, and one reading must do for a machine.
     if (!trace.boot.empty()) trace.epoch = epochs.emplace(trace.boot, trace.epoch).first->second;
     std::vector<uint32_t> communicators;
+    communicators.reserve(trace.handles.size());
     for (const Handle& handle : trace.handles) communicators.push_back(numbers.at(key_of(handle)));
     for (Call call : std::exchange(trace.calls, {})) {
       call.communicator = communicators[call.communicator];

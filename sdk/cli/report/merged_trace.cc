@@ -34,6 +34,13 @@ std::vector<std::vector<Link>> find_links(const Job& job) {
   return links;
 }
 
+// Every trace ends with a count of dropped calls, and a viewer would show even 0 as a drop.
+bool is_empty_loss(const Json& event) {
+  uint64_t calls = 0;
+  return text_of(event, "cat") == "loss" && event["args"]["calls"].get(calls) == simdjson::SUCCESS &&
+         calls == 0;
+}
+
 class Merger {
  public:
   Merger(const Findings& findings, std::ostream& out)
@@ -68,6 +75,7 @@ class Merger {
     for (size_t place = 0; place < trace.events; ++place) {
       const std::optional<Json> event = stream.next();
       if (!event) break;
+      if (is_empty_loss(*event)) continue;
       line_ = ",\n{\"pid\":";
       line_ += std::to_string(index + 1);
       add_fields(index, *event);

@@ -130,15 +130,15 @@ Html show_costs(std::vector<Cost> costs) {
   Html html = table(headings, costs.size(), [&](size_t index) {
     const Cost& cost = costs[index];
     const Spent& spent = cost.spent;
-    const Html times = cost.time == 0
-                           ? Html(R"(<td colspan="5" class="left faint">not timed</td>)")
-                           : Html("<td>{}</td><td>{}</td><td>{}</td><td>{}</td><td>{}</td>",
-                                  spell_time(cost.time), spell_figure(cost.bus_bandwidth),
-                                  spell_time(spent.running()), spell_share(spent.running(), running),
-                                  bar({{"transfer", spent.transfer},
-                                       {"waiting", spent.waiting},
-                                       {"queueing", spent.queueing}},
-                                      longest));
+    const Html times =
+        cost.time == 0
+            ? Html(R"(<td colspan="5" class="left faint">not timed</td>)")
+            : Html("<td>{}</td><td>{}</td><td>{}</td><td>{}</td><td>{}</td>", spell_time(cost.time),
+                   spell_bandwidth(cost), spell_time(spent.running()), spell_share(spent.running(), running),
+                   bar({{"transfer", spent.transfer},
+                        {"waiting", spent.waiting},
+                        {"queueing", spent.queueing}},
+                       longest));
     return Html("<tr><td>{}</td><td>{}</td><td>{}</td><td>{}</td>{}</tr>", cost.collective->name, cost.ranks,
                 spell_sizes(cost), spell_count(cost.operations), times);
   });

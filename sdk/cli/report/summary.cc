@@ -53,7 +53,7 @@ void list_costs(Lines& lines, std::vector<Cost> costs) {
     lines.push_back(fmt::format(kRow, cost.collective->name, cost.ranks, spell_sizes(cost),
                                 spell_count(cost.operations), if_timed(spell_time(cost.spent.running())),
                                 if_timed(spell_share(cost.spent.waiting, cost.spent.running())),
-                                if_timed(spell_time(cost.time)), if_timed(spell_figure(cost.bus_bandwidth))));
+                                if_timed(spell_time(cost.time)), spell_bandwidth(cost)));
   }
   cut_short(lines, costs.size());
 }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <bit>
 #include <cctype>
 #include <cmath>
 
@@ -11,6 +12,12 @@ namespace {
 
 constexpr size_t kMostNamed = 4;
 constexpr size_t kMostRanges = 16;
+
+// Three digits.
+std::string spell_figure(double value) {
+  const double size = std::abs(value);
+  return fmt::format("{:.{}f}", value, size >= 99.95 ? 0 : size >= 9.995 ? 1 : size >= 0.1 ? 2 : 3);
+}
 
 std::string locate(const Job& job, uint32_t member) {
   return fmt::format("{} ({})", name_of(job, member), process_of(job, member));
@@ -62,11 +69,6 @@ std::string count_of(uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", spell_count(count), noun, count == 1 ? "" : "s");
 }
 
-std::string spell_figure(double value) {
-  const double size = std::abs(value);
-  return fmt::format("{:.{}f}", value, size >= 99.95 ? 0 : size >= 9.995 ? 1 : size >= 0.1 ? 2 : 3);
-}
-
 std::string spell_time(double nanoseconds) {
   if (nanoseconds == 0) return "0";
   if (std::abs(nanoseconds) < 999.5) return fmt::format("{:.0f} ns", nanoseconds);
@@ -77,15 +79,19 @@ std::string spell_time(double nanoseconds) {
 
 std::string spell_bytes(uint64_t bytes) {
   constexpr std::array kUnits{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-  size_t unit = 0;
-  auto value = static_cast<double>(bytes);
-  for (; value >= 1024; value /= 1024) ++unit;
+  const int unit = static_cast<int>(std::bit_width(bytes | 1) - 1) / 10;
+  const double value = std::ldexp(static_cast<double>(bytes), -10 * unit);
   return fmt::format("{} {}", value == std::floor(value) ? fmt::format("{}", value) : spell_figure(value),
                      kUnits[unit]);
 }
 
 std::string spell_sizes(const Cost& cost) {
   return (cost.least_bytes == cost.most_bytes ? "" : "≤ ") + spell_bytes(cost.most_bytes);
+}
+
+std::string spell_bandwidth(const Cost& cost) {
+  if (cost.bus_bandwidth == 0) return "-";
+  return cost.bus_bandwidth < 0.001 ? "<0.001" : spell_figure(cost.bus_bandwidth);
 }
 
 std::string spell_share(double part, double whole) {

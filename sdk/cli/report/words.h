@@ -12,10 +12,11 @@ namespace weft::cli::report {
 std::string capitalized(std::string text);
 std::string spell_count(uint64_t count);                      // 12,345
 std::string count_of(uint64_t count, std::string_view noun);  // 2 calls
-std::string spell_figure(double value);                       // Three digits.
+
 std::string spell_time(double nanoseconds);
 std::string spell_bytes(uint64_t bytes);
 std::string spell_sizes(const Cost& cost);
+std::string spell_bandwidth(const Cost& cost);
 std::string spell_share(double part, double whole);
 std::string spell_rank_ranges(const std::vector<std::pair<int, int>>& ranges);
 

@@ -50,6 +50,37 @@ TEST_F(Lateness, DoesNotBlameARankThatOnlyWaitedForTheLateOne) {
   EXPECT_EQ(lines[2], "  Rank 2 is late too, but only from waiting for rank 3 in earlier calls.");
 }
 
+TEST_F(Lateness, CountsADelayOnceThoughItShowsOnTwoCommunicators) {
+  {
+    Simulation job(folder_, {});
+    const int pairs[] = {job.split("tp", {0, 1}), job.split("tp", {2, 3})};
+    for (int step = 0; step < 10; ++step) {
+      job.delay(2, 5 * kMillisecond);
+      for (const int pair : pairs) job.collective(pair, "AllGather", 1024);
+      job.collective(Simulation::kWorld, "AllReduce", 1024);
+    }
+  }
+  const auto ranks = investigate().lateness.ranks;
+  EXPECT_EQ(ranks[0].own, 50 * kMillisecond);
+  EXPECT_EQ(ranks[0].inherited, 0);
+  EXPECT_EQ(ranks[3].own, 0);
+  EXPECT_EQ(ranks[3].inherited, 50 * kMillisecond);
+}
+
+TEST_F(Lateness, DoesNotPileUpWhileASenderRunsAhead) {
+  {
+    Simulation job(folder_, {.machines = {{}, {}}, .buffers_sends = true});
+    for (int step = 0; step < 20; ++step) {
+      job.delay(1, 5 * kMillisecond);
+      job.send(0, 1, 8);
+    }
+  }
+  const auto late = investigate().lateness.ranks[0];
+  EXPECT_EQ(late.member, 1);
+  EXPECT_EQ(late.own, 100 * kMillisecond);
+  EXPECT_LT(late.inherited, kMillisecond);
+}
+
 TEST_F(Lateness, FindsTheSlowStageOfAPipelineWithOrWithoutIds) {
   for (const bool under_nccl : {false, true}) {
     {

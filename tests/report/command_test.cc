@@ -23,6 +23,9 @@ TEST_F(Command, NamesTheDelayedRankFirstAndKeepsANameAsText) {
   ASSERT_EQ(report.status, 0) << report.output;
   EXPECT_THAT(report.output, AllOf(StartsWith("Held up by rank 2"), Not(HasSubstr("weft: "))));
 
+  const cli::report::Lateness lateness = cli::report::investigate(folder_ / "out").lateness;
+  EXPECT_LT(lateness.ranks[0].own, lateness.end - lateness.start);
+
   EXPECT_THAT(read("out/report.html"),
               AllOf(HasSubstr(R"(tp &quot;0&quot;\é&lt;/script&gt;)"), Not(HasSubstr("</script"))));
   const auto trace = nlohmann::json::parse(read("out/report.trace.json"));

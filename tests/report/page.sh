@@ -31,5 +31,5 @@ browse --dump-dom "file://$PWD/hostile/page_checks.html" | grep -E '^(ok|FAILED|
 grep -q '^All hold' verdicts
 
 report traces tensor
-browse --window-size=1140,1390 --screenshot="$PWD/report.png" "file://$PWD/traces/report.html"
+browse --window-size=1140,1376 --screenshot="$PWD/report.png" "file://$PWD/traces/report.html"
 echo "Wrote $PWD/report.png"

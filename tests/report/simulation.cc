@@ -105,7 +105,8 @@ void Simulation::collective(int communicator, const std::string& name, int64_t b
 void Simulation::send(int from, int to, int64_t bytes) {
   const int64_t last_arrival = std::max(ranks_[from].now, ranks_[to].now);
   const std::string id = identify(kWorld, "Send", from, to);
-  end_call(from, kWorld, "Send", bytes, last_arrival, fmt::format(R"({},"peer":{})", id, to));
+  end_call(from, kWorld, "Send", bytes, options_.buffers_sends ? ranks_[from].now : last_arrival,
+           fmt::format(R"({},"peer":{})", id, to));
   end_call(to, kWorld, "Recv", bytes, last_arrival, fmt::format(R"({},"peer":{})", id, from));
 }
 

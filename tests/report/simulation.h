@@ -28,7 +28,8 @@ class Simulation {
   struct Options {
     std::vector<Machine> machines = std::vector<Machine>(4);  // By rank.
     int run = 1;                                              // A later run is an hour later.
-    int64_t jitter = 0;  // The most by which chance lengthens a computation, or a rank's call.
+    int64_t jitter = 0;          // The most by which chance lengthens a computation, or a rank's call.
+    bool buffers_sends = false;  // A Send then ends without its Recv.
     bool under_nccl = false;
     bool draws_phases = true;
   };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <map>
 #include <tuple>
 
@@ -57,6 +58,35 @@ class Timeline {
   }
 
   std::vector<Entry> entries_;
+};
+
+struct Delay {
+  Time own = 0;
+  Time inherited = 0;
+};
+
+// One delay makes a rank late for all the calls of a group, or on one communicator after another. It counts
+// once.
+class Ledger {
+ public:
+  // Gives the part of a delay, found between two times, that is not in the ledger yet.
+  Delay enter(const Delay& found, Time since, Time until) {
+    const Delay before = total_at(since);
+    const auto [latest, total] = totals_.back();
+    const Delay fresh{std::max<Time>(0, found.own - (total.own - before.own)),
+                      std::max<Time>(0, found.inherited - (total.inherited - before.inherited))};
+    totals_.emplace_back(std::max(latest, until),
+                         Delay{total.own + fresh.own, total.inherited + fresh.inherited});
+    return fresh;
+  }
+
+ private:
+  Delay total_at(Time time) const {
+    const auto is_earlier = [&](const auto& entry) { return entry.first <= time; };
+    return std::prev(std::partition_point(totals_.begin(), totals_.end(), is_earlier))->second;
+  }
+
+  std::vector<std::pair<Time, Delay>> totals_{{std::numeric_limits<Time>::min(), {}}};
 };
 
 const Call* call_of(const Operation& operation, uint32_t member) {
@@ -125,13 +155,12 @@ class Inquiry {
     std::vector<Time> margins;
     std::vector<Time> delays;
     std::map<uint32_t, Time> inherited_from;
-    // The calls of a group are all late for one delay, which is charged once.
-    size_t stretch = 0;  // How many calls had ended before the last delay.
-    Time inherited_in_stretch = 0;
+    Ledger ledger;
   };
 
   struct Cause {
-    Time own = 0;
+    Delay delay;
+    Time since = 0;
     std::optional<uint32_t> inherited_from;
   };
 
@@ -142,46 +171,44 @@ class Inquiry {
     const Timeline::Entry* longest_wait = nullptr;
     Time late_set_out = result_.start;
     Time punctual_set_out = result_.start;
+    Time in_meeting = 0;
     for (size_t back = 1; back <= earlier.size(); ++back) {
       const Timeline::Entry& entry = earlier[earlier.size() - back];
       const Call* met = call_of(job_.operations[entry.operation], punctual.member);
       const bool have_met = met != nullptr && met->ended <= punctual.began;
       if (have_met || back == kLongestLookBack) {
         late_set_out = entry.call->ended;
+        in_meeting = entry.call->ended - entry.call->began;
         punctual_set_out = have_met ? met->ended : late_set_out;
         break;
       }
       if (longest_wait == nullptr || entry.waited > longest_wait->waited) longest_wait = &entry;
     }
     const Time lateness = late.began - punctual.began;
-    const Time excess = timeline.outside_calls(late_set_out, late.began) -
-                        accounts_[punctual.member].timeline.outside_calls(punctual_set_out, punctual.began);
-    Cause cause{.own = std::clamp<Time>(excess, 0, lateness)};
+    const Time outside = timeline.outside_calls(late_set_out, late.began);
+    const Time excess =
+        outside - accounts_[punctual.member].timeline.outside_calls(punctual_set_out, punctual.began);
+    const Time own = std::clamp<Time>(excess, 0, lateness);
+    // Where the others can run ahead, the rest is old lateness that it carries along.
+    const Time in_calls = in_meeting + (late.began - late_set_out - outside);
+    Cause cause{.delay = {own, std::min(lateness - own, in_calls)}, .since = late_set_out};
     if (longest_wait != nullptr && longest_wait->waited > 0)
       cause.inherited_from = origins_[longest_wait->operation];
     return cause;
   }
 
-  void charge(const Call& call, Time lateness, const Cause& cause) {
+  void charge(const Call& call, const Cause& cause) {
     Account& account = accounts_[call.member];
     RankLateness& rank = result_.ranks[call.member];
-    if (const size_t stretch = account.timeline.ended_by(call.began).size();
-        account.delays.empty() || stretch != account.stretch) {
-      account.stretch = stretch;
-      account.delays.push_back(0);
-      account.inherited_in_stretch = 0;
-    }
-    const Time own = std::max<Time>(0, cause.own - account.delays.back());
-    const Time inherited = std::max<Time>(0, lateness - cause.own - account.inherited_in_stretch);
-    account.delays.back() += own;
-    account.inherited_in_stretch += inherited;
+    const auto [own, inherited] = account.ledger.enter(cause.delay, cause.since, call.began);
+    account.delays.push_back(own);
     rank.own += own;
     rank.inherited += inherited;
     if (cause.inherited_from) account.inherited_from[*cause.inherited_from] += inherited;
     const Time slice_length = (result_.end - result_.start) / static_cast<Time>(kTimeSlices) + 1;
     rank.own_by_slice[(call.began - result_.start) / slice_length] += own;
-    if (cause.own > rank.longest) {
-      rank.longest = cause.own;
+    if (cause.delay.own > rank.longest) {
+      rank.longest = cause.delay.own;
       rank.longest_at = &call;
     }
   }
@@ -203,9 +230,9 @@ class Inquiry {
       const Time lateness = call->began - arrivals_[middle]->began;
       if (lateness == 0) continue;
       const Cause cause = explain(*call, *arrivals_[middle]);
-      charge(*call, lateness, cause);
+      charge(*call, cause);
       if (call != arrivals_.back()) continue;
-      origins_[index] = 2 * cause.own >= lateness ? call->member : cause.inherited_from;
+      origins_[index] = 2 * cause.delay.own >= lateness ? call->member : cause.inherited_from;
       accounts_[call->member].margins.push_back(lateness);
       ++communicator.times_last[call->rank];
     }

@@ -19,7 +19,7 @@ struct RankLateness {
   size_t times_last = 0;
   Time margin = 0;     // Its median lateness when it is last.
   Time own = 0;        // What it spent longer than the others outside calls.
-  Time inherited = 0;  // The rest: it was held up in earlier calls.
+  Time inherited = 0;  // What it was held up for in earlier calls.
   Time waited = 0;
   std::optional<uint32_t> inherits_from;  // The member at the root of most of that.
   const Call* longest_at = nullptr;       // Its longest delay of its own.

@@ -80,8 +80,8 @@ class Merger {
       line_ += std::to_string(index + 1);
       add_fields(index, *event);
       if (!links.empty() && links.back().event == place) {
-        fmt::format_to(std::back_inserter(line_), R"(,"bind_id":"0x{:x}","flow_in":{},"flow_out":{})",
-                       links.back().operation + 1, !links.back().is_first, !links.back().is_last);
+        line_ += fmt::format(R"(,"bind_id":"0x{:x}","flow_in":{},"flow_out":{})", links.back().operation + 1,
+                             !links.back().is_first, !links.back().is_last);
         links.pop_back();
       }
       out_ << line_ << '}';

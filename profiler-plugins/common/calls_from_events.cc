@@ -17,7 +17,8 @@ constexpr uint64_t kEarliestDate = 1'000'000'000'000'000'000;
 // RCCL writes AllToAll.
 std::optional<weftFunc_t> function_named(const char* given) {
   for (int func = 0; given != nullptr && func <= weftFuncWaitSignal; ++func) {
-    if (strcasecmp(given, name(static_cast<weftFunc_t>(func)).data()) == 0)
+    const std::string_view known = name(static_cast<weftFunc_t>(func));
+    if (strncasecmp(given, known.data(), known.size()) == 0 && given[known.size()] == 0)
       return static_cast<weftFunc_t>(func);
   }
   return std::nullopt;

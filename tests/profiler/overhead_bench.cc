@@ -99,16 +99,15 @@ void time_small_calls(const char* title, const Exchange& exchange) {
 
 // The mean time of a call, with a thread for each rank. It runs until the files are complete, so it includes
 // what the writers take from the ranks.
-double time_all_reduce(const char* profilers) {
+double time_all_reduce(const char* profilers, int calls) {
   constexpr size_t kElements = (1 << 20) / sizeof(float);
   constexpr int kWarmUps = 50;
-  constexpr int kCalls = 4000;
   const Pair pair = connect("none", profilers);
-  const auto be_rank = [](ncclComm_t comm) {
+  const auto be_rank = [calls](ncclComm_t comm) {
     const std::vector<float> input(kElements, 1);
     std::vector<float> output(kElements);
     Clock::time_point start;
-    for (int i = -kWarmUps; i < kCalls; ++i) {
+    for (int i = -kWarmUps; i < calls; ++i) {
       if (i == 0) start = Clock::now();
       require(ncclAllReduce(input.data(), output.data(), kElements, ncclFloat32, ncclSum, comm, nullptr));
     }
@@ -118,18 +117,20 @@ double time_all_reduce(const char* profilers) {
   std::thread peer(be_rank, pair[1]);
   const Clock::time_point start = be_rank(pair[0]);
   peer.join();
-  const double mean = nanoseconds_since(start) / kCalls;
+  const double mean = nanoseconds_since(start) / calls;
   remove_output();
   return mean;
 }
 
 void time_large_calls() {
   constexpr int kRounds = 41;
+  constexpr double kNanosecondsInARun = 250e6;
+  const int calls = 1 + static_cast<int>(kNanosecondsInARun / time_all_reduce("none", 500));
   std::vector<double> plain;
   std::vector<double> added;
   for (int round = 0; round < kRounds; ++round) {
-    plain.push_back(time_all_reduce("none"));
-    added.push_back(100 * (time_all_reduce(kAllProfilers) / plain.back() - 1));
+    plain.push_back(time_all_reduce("none", calls));
+    added.push_back(100 * (time_all_reduce(kAllProfilers, calls) / plain.back() - 1));
   }
   std::printf("An AllReduce of 1 MiB takes %.1f us, and %s add %.1f%% (quartiles %.1f%% and %.1f%%)\n",
               quantile(plain, 0.5) / 1000, kAllProfilers, quantile(added, 0.5), quantile(added, 0.25),

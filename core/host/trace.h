@@ -55,6 +55,8 @@ class CallTrace {
   static void end_channel(plugin::Event& channel, uint64_t nanoseconds);
 
  private:
+  using Kernels = std::array<plugin::Event, schedule::kMostChannels>;
+
   void expect_transfers(const Plan& plan);
 
   Profiling& profiling_;
@@ -65,7 +67,8 @@ class CallTrace {
   CallReport report_;
   plugin::Event api_;
   plugin::Event task_;
-  std::array<plugin::Event, schedule::kMostChannels> kernels_;
+  // Apart, since malloc is several times slower for a block of more than 1 KiB.
+  std::unique_ptr<Kernels> kernels_;
   std::unique_ptr<link::NetTrace> transfers_;
 };
 

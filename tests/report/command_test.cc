@@ -83,9 +83,9 @@ TEST_F(Command, KeepsNamesFromSteeringTheTerminal) {
               AllOf(HasSubstr("Rank 0 (a [2J b, pid 7)"), Not(HasSubstr("\x1b"))));
 }
 
-TEST_F(Command, WritesElsewhereOnRequest) {
+TEST_F(Command, WritesElsewhereOnRequestThoughNobodyReadsTheSummary) {
   Simulation(folder_ / "out", {}).take_steps(1, 0);
-  EXPECT_EQ(shell("weft report out -o new/folder >/dev/null; ls new/folder; ls out | wc -l").output,
+  EXPECT_EQ(shell("weft report out -o new/folder | true; ls new/folder; ls out | wc -l").output,
             "report.html\nreport.trace.json\n4\n");
 }
 
@@ -93,6 +93,7 @@ TEST_F(Command, LeavesNoHalfWrittenFile) {
   Simulation(folder_ / "out", {}).take_steps(100, 0);
   const Outcome outcome = shell("trap '' XFSZ; ulimit -f 40; weft report out -o full");
   EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.output, StartsWith("Held up by rank 0"));
   EXPECT_THAT(outcome.output, HasSubstr("cannot write 'full/report.trace.json': File too large"));
   EXPECT_EQ(shell("ls full").output, "report.html\n");
 }

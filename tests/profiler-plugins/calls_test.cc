@@ -233,6 +233,31 @@ TEST(Children, NameTheirParentAndTheirMembersInTheFirstCommunicator) {
   expect_fields(by_name.at("Shrink"), R"({"excluded": [1], "members": [2, 1, 0]})"_json);
 }
 
+TEST(Children, OfAGrowCountTheirMembersAnew) {
+  const Output output;
+  launch(output.for_job("trace", {.ranks = 1, .device = Device::host}), [](Rank& me) {
+    me.comm = me.connect().comm;
+    ncclUniqueId id;
+    ASSERT_OK(ncclCommGetUniqueId(me.comm, &id));
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    std::array<Member, 2> pair{{{nullptr, 0, 2}, {nullptr, 1, 2}}};
+    EXPECT_EQ(ncclCommGrow(me.comm, 2, &id, -1, &pair[0].comm, &config), ncclInProgress);
+    EXPECT_OK(ncclCommGrow(nullptr, 2, &id, 1, &pair[1].comm, nullptr));
+    EXPECT_OK(settle(ncclInProgress, pair[0].comm));
+    EXPECT_EQ(weftBarrier(pair[0].comm, nullptr), ncclInProgress);
+    EXPECT_OK(weftBarrier(pair[1].comm, nullptr));
+    for (const Member& member : pair) EXPECT_OK(ncclCommDestroy(member.comm));
+    me.destroy();
+  });
+  std::map<json, json> by_name;
+  for (const json& call : output.calls(0, {"life-cycle"})) by_name[call.at("name")] = call;
+  expect_fields(by_name.at("Grow"), R"({"count": 2, "members": [0], "error": null})"_json);
+  const std::string id = id_text(sdk::OperationIds("", std::array{0, 1}).collective(0));
+  for (int rank = 0; rank < 2; ++rank)
+    expect_fields(output.calls(rank, {"collective"}).at(0), {{"id", id}, {"async", rank == 0}});
+}
+
 TEST(Graphs, ShowTheirCallsOnceAndUntimed) {
   const Output output;
   run(emulated(output.for_job("trace")), [](Rank& me) {

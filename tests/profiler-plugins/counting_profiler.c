@@ -1,5 +1,6 @@
 #include "counting_profiler.h"
 
+/* NOLINTBEGIN(misc-unused-parameters): C cannot leave them unnamed. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 extern weftProfilerExtension_t weftProfilerExtension;
@@ -31,3 +32,4 @@ static ncclResult_t start(void* context, void** event, ncclProfilerEventDescr_v2
 weftProfilerExtension_t weftProfilerExtension = {sizeof weftProfilerExtension, init_in_weft, issue_call,
                                                  end_call};
 const ncclProfiler_v2_t ncclProfiler_v2 = {"counting", init, start};
+/* NOLINTEND(misc-unused-parameters) */

@@ -7,6 +7,7 @@ option(WEFT_GPU_MODULES "Build each GPU module whose compiler is found" ON)
 set(WEFT_SANITIZERS "" CACHE STRING "Value for -fsanitize=")
 
 include(cmake/Conventions.cmake)
+include(cmake/IgnoreConda.cmake)
 
 find_package(Threads REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED)

@@ -8,6 +8,8 @@ trap 'rm -rf "$folder"' EXIT
 cd "$folder"
 git clone --quiet "$source" checkout
 
+PATH=$(dirname "$python"):$PATH # As when its environment is active.
+
 # Paths within the sources are then the same on every route, so only the first compiles.
 export TMPDIR=$folder SKBUILD_BUILD_DIR=build/pip CCACHE_BASEDIR=$folder CCACHE_NOHASHDIR=1
 export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_DIR=${CCACHE_DIR:-$source/build/ccache}

@@ -1,4 +1,4 @@
-"""The backend's GPU path, on Weft's emulator. pytest runs it only when named, since it compiles for a while."""
+"""The backend's GPU path, on Weft's emulator. It compiles for a while, so it runs only when named."""
 
 import ctypes
 import json

@@ -116,7 +116,7 @@ def test_a_timeout_names_the_late_rank(is_async: bool) -> None:
         if me.rank == 0:
             with pytest.raises(DistBackendError, match=r"Timed out waiting 100ms.*rank 1"):
                 work = dist.all_reduce(ones(1), async_op=is_async)
-                work.get_future()
+                assert work.get_future_result().wait() == int(torch._C._distributed_c10d.WorkResult.TIMEOUT)
                 work.wait()
         me.meet()
 

@@ -1,11 +1,12 @@
 """Asynchronous calls, futures and the life of a group."""
 
-import gc
+import contextlib
 import os
 import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
 
@@ -29,6 +30,7 @@ def test_a_call_returns_before_a_late_peer_and_advances_unwaited(me: Rank) -> No
         work.wait()
         assert work.is_completed()
         assert work.result()[0] is tensor
+        assert work.get_future_result().wait() == 0
     else:
         me.meet()
         dist.all_reduce(tensor)
@@ -85,21 +87,31 @@ def test_subgroups(me: Rank) -> None:
             expect_equal(tensor, values(members[0], 4))
 
 
+def descriptors() -> int:
+    return len(list(Path("/proc/self/fd").iterdir()))
+
+
+def thread_names() -> Iterator[str]:
+    for thread in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):  # It has just ended.
+            yield (thread / "comm").read_text()
+
+
 @job(init=False)
 def test_a_store_serves_one_group_after_another_and_nothing_leaks(me: Rank) -> None:
     os.environ["NCCL_COMM_ID"] = "127.0.0.1:1"  # As under `weft run`.
-    descriptors = []
+    held = []
     for backend in ("weft", "cpu:weft", "WEFT", "weft"):
         me.init(backend)
         dist.all_reduce(tensor := torch.ones(1), async_op=True).wait()
         assert tensor.item() == 2
         dist.destroy_process_group()
         me.meet()
-        gc.collect()
-        descriptors.append(len(list(Path("/proc/self/fd").iterdir())))
+        held.append(descriptors())
     deadline = time.monotonic() + PATIENCE.total_seconds()
-    while len(list(Path("/proc/self/fd").iterdir())) > descriptors[0]:
+    while descriptors() > held[0] or any("weft" in name for name in thread_names()):
         assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 @job()

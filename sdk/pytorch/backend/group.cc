@@ -197,11 +197,14 @@ void Group::shut_down() {
   if (!lanes_->tails().empty()) return abort();
   if (GpuQueue* queue = gpu()) queue->comm().destroy();
   host_->destroy();
+  lanes_->dismiss_threads();
 }
 
 void Group::abort() {
+  if (forks_at_birth_ != forks) return;
   if (GpuQueue* queue = gpu()) queue->comm().abort();
   host_->abort();
+  lanes_->dismiss_threads();
 }
 
 c10d::ErrorType Group::state() {

@@ -42,13 +42,21 @@ void HostWork::end(const std::exception_ptr& error) {
   completed_ = true;
   exception_ = error;
   const auto future = future_;
+  const auto verdict = verdict_;
   lock.unlock();
   cv_.notify_all();
   if (future) fulfil(*future);
+  if (verdict) give_verdict(*verdict);
 }
 
 void HostWork::fulfil(c10::ivalue::Future& future) {
   exception_ ? future.setError(exception_) : future.markCompleted(c10::IValue(call_.outputs));
+}
+
+void HostWork::give_verdict(c10::ivalue::Future& future) {
+  using enum c10d::WorkResult;
+  const bool timed_out = exception_ && place_.comm->state() == c10d::ErrorType::TIMEOUT;
+  future.markCompleted(static_cast<int64_t>(!exception_ ? SUCCESS : timed_out ? TIMEOUT : COMM_ERROR));
 }
 
 bool HostWork::await(Timeout timeout) {
@@ -108,6 +116,15 @@ c10::intrusive_ptr<c10::ivalue::Future> HostWork::getFuture() {
     if (completed_) fulfil(*future_);
   }
   return future_;
+}
+
+c10::intrusive_ptr<c10::ivalue::Future> HostWork::getFutureResult() {
+  const std::lock_guard lock(mutex_);
+  if (!verdict_) {
+    verdict_ = c10::make_intrusive<c10::ivalue::Future>(c10::AnyEnumType::get());
+    if (completed_) give_verdict(*verdict_);
+  }
+  return verdict_;
 }
 
 int HostWork::sourceRank() const {

@@ -36,19 +36,23 @@ class HostWork final : public c10d::Work {
   bool isCompleted() override;
   Tensors result() override;
   c10::intrusive_ptr<c10::ivalue::Future> getFuture() override;
+  c10::intrusive_ptr<c10::ivalue::Future> getFutureResult() override;
+  bool hasFutureResult() const { return true; }  // NOLINT(modernize-use-override): PyTorch 2.14 lacks it.
   int sourceRank() const override;
   uint64_t getSequencenumber() const override { return place_.sequence; }
   Timeout getTimeout() const override { return timeout_; }
 
  private:
   void fulfil(c10::ivalue::Future& future);
+  void give_verdict(c10::ivalue::Future& future);
 
   Call call_;
   Place place_;
   Timeout timeout_;
   std::atomic<bool> is_ending_ = false;
-  std::exception_ptr interrupt_;                    // Under mutex_, as is the next.
-  c10::intrusive_ptr<c10::ivalue::Future> future_;  // Made on request.
+  std::exception_ptr interrupt_;                    // Under mutex_, as are the next two.
+  c10::intrusive_ptr<c10::ivalue::Future> future_;  // Made on request, as is the next.
+  c10::intrusive_ptr<c10::ivalue::Future> verdict_;
 };
 
 // The tensors whose shapes the profiler shows for a call. Nothing unless a profiler runs.

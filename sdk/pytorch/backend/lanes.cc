@@ -81,7 +81,8 @@ void Lanes::serve() {
     next = std::ranges::find_if(lanes_, [](const auto& one) { return one.second.wants_thread(); });
     return next != lanes_.end();
   };
-  while (work_came_.wait_for(lock, kLinger, find_work)) {
+  while (work_came_.wait_for(lock, kLinger, [&] { return find_work() || is_dismissed_; }) &&
+         next != lanes_.end()) {
     --idle_threads_;
     ++unsettled;
     run_first(next->second, lock);
@@ -90,6 +91,12 @@ void Lanes::serve() {
     ++idle_threads_;
   }
   --idle_threads_;
+}
+
+void Lanes::dismiss_threads() {
+  const std::lock_guard lock(mutex_);
+  is_dismissed_ = true;
+  work_came_.notify_all();
 }
 
 void Lanes::await_quiet() {

@@ -28,6 +28,9 @@ class Lanes : public std::enable_shared_from_this<Lanes> {
   // The last work that is queued or running in each lane.
   std::vector<Work> tails();
 
+  // Threads no longer linger once they are idle.
+  void dismiss_threads();
+
   // Until no thread of the process's groups touches a tensor or a callback, which may need Python.
   static void await_quiet();
 
@@ -47,6 +50,7 @@ class Lanes : public std::enable_shared_from_this<Lanes> {
   std::condition_variable work_came_;
   std::map<LaneId, Lane> lanes_;
   ptrdiff_t idle_threads_ = 0;
+  bool is_dismissed_ = false;
 };
 
 }  // namespace weft::pytorch

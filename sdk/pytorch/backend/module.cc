@@ -23,10 +23,7 @@ c10::intrusive_ptr<c10d::Backend> join(const std::string& id_bytes, int rank, in
       std::make_unique<Group>(name, std::move(global_ranks), std::move(host), timeout));
 }
 
-void settle() {
-  end_all_waits();
-  without_gil(Lanes::await_quiet);
-}
+void settle() { ending_all_waits(Lanes::await_quiet); }
 
 }  // namespace
 }  // namespace weft::pytorch

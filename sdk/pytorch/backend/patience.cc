@@ -31,7 +31,7 @@ Timeout Patience::waited() const {
   return began_ ? std::chrono::duration_cast<Timeout>(Clock::now() - *began_) : Timeout::zero();
 }
 
-Patience::Verdict Patience::ask() noexcept {
+Patience::Verdict Patience::ask() {
   if (verdict_ != Verdict::go_on) return verdict_;
   if (!began_) {
     began_ = Clock::now();
@@ -58,7 +58,11 @@ void Patience::give_up(const char* call) {
 
 bool is_in_signal_handler() { return in_signal_handler; }
 
-void end_all_waits() { python_is_ending = true; }
+void ending_all_waits(const std::function<void()>& meanwhile) {
+  python_is_ending = true;
+  without_gil(meanwhile);
+  python_is_ending = false;  // The program's own exit handlers may still make calls.
+}
 
 void without_gil(const std::function<void()>& wait) {
   std::optional<pybind11::gil_scoped_release> released;

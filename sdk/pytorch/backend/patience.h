@@ -18,7 +18,7 @@ class Patience {
   explicit Patience(Timeout limit) : limit_(limit) {}
 
   // Time counts from the first question, so a call that never sleeps reads no clock.
-  Verdict ask() noexcept;
+  Verdict ask();
 
   // How long a sleep may last before the next question.
   Timeout nap() const;
@@ -47,8 +47,8 @@ class Patience {
 // Such a handler runs in the middle of a call of this thread, so it can neither make another nor wait for it.
 bool is_in_signal_handler();
 
-// Python is about to end. Waits from now on are interrupted.
-void end_all_waits();
+// For when Python is about to end. Every thread's waits are interrupted meanwhile.
+void ending_all_waits(const std::function<void()>& meanwhile);
 
 // Other threads need the GIL to let go of tensors, and not all of PyTorch's bindings release it.
 void without_gil(const std::function<void()>& wait);

@@ -52,9 +52,8 @@ def _share_id(store: dist.Store, rank: int, size: int, timeout: timedelta) -> by
     return unique_id
 
 
-def _create(group: "dist.distributed_c10d._DistributedBackendOptions", pg_options: object) -> object:
-    if pg_options is not None:
-        raise NotImplementedError("Weft's backend takes no pg_options; it reads Weft's settings")
+def _create(group: "dist.distributed_c10d._DistributedBackendOptions", _options: object) -> object:
+    """The options are another backend's, as in "cpu:weft,cuda:nccl"."""
     if group.enable_reconfigure:
         raise NotImplementedError("Weft's backend cannot reconfigure a group; use shrink_group")
     rank, size, timeout = group.group_rank, group.group_size, group.timeout

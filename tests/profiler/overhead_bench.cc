@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <functional>
+#include <future>
 #include <thread>
 #include <vector>
 
@@ -97,44 +98,74 @@ void time_small_calls(const char* title, const Exchange& exchange) {
   remove_output();
 }
 
-// The mean time of a call, with a thread for each rank. It runs until the files are complete, so it includes
-// what the writers take from the ranks.
-double time_all_reduce(const char* profilers, int calls) {
-  constexpr size_t kElements = (1 << 20) / sizeof(float);
-  constexpr int kWarmUps = 50;
-  const Pair pair = connect("none", profilers);
-  const auto be_rank = [calls](ncclComm_t comm) {
-    const std::vector<float> input(kElements, 1);
-    std::vector<float> output(kElements);
-    Clock::time_point start;
-    for (int i = -kWarmUps; i < calls; ++i) {
-      if (i == 0) start = Clock::now();
-      require(ncclAllReduce(input.data(), output.data(), kElements, ncclFloat32, ncclSum, comm, nullptr));
-    }
-    require(ncclCommDestroy(comm));
-    return start;
-  };
-  std::thread peer(be_rank, pair[1]);
-  const Clock::time_point start = be_rank(pair[0]);
-  peer.join();
-  const double mean = nanoseconds_since(start) / calls;
-  remove_output();
-  return mean;
+double processor_nanoseconds(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return 1e9 * static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec);
 }
 
-void time_large_calls() {
-  constexpr int kRounds = 41;
-  constexpr double kNanosecondsInARun = 250e6;
-  const int calls = 1 + static_cast<int>(kNanosecondsInARun / time_all_reduce("none", 500));
-  std::vector<double> plain;
-  std::vector<double> added;
-  for (int round = 0; round < kRounds; ++round) {
-    plain.push_back(time_all_reduce("none", calls));
-    added.push_back(100 * (time_all_reduce(kAllProfilers, calls) / plain.back() - 1));
+// What one rank's thread has seen, in nanoseconds.
+struct Turns {
+  std::vector<double> plain;  // A call's mean in each turn.
+  std::vector<double> profiled;
+  double processor = 0;
+};
+
+// The two communicators take short turns, since a machine's speed wanders by more than the difference.
+constexpr int kTurns = 300;
+constexpr int kCallsInATurn = 30;
+
+Turns take_turns(ncclComm_t plain, ncclComm_t profiled) {
+  const double before = processor_nanoseconds(CLOCK_THREAD_CPUTIME_ID);
+  const std::vector<float> input((1 << 20) / sizeof(float), 1);
+  std::vector<float> output(input.size());
+  const auto time_turn = [&](ncclComm_t comm) {
+    const Clock::time_point start = Clock::now();
+    for (int i = 0; i < kCallsInATurn; ++i)
+      require(ncclAllReduce(input.data(), output.data(), input.size(), ncclFloat32, ncclSum, comm, nullptr));
+    return nanoseconds_since(start) / kCallsInATurn;
+  };
+  Turns turns;
+  for (int turn = 0; turn < kTurns; ++turn) {
+    turns.plain.push_back(time_turn(plain));
+    turns.profiled.push_back(time_turn(profiled));
   }
-  std::printf("An AllReduce of 1 MiB takes %.1f us, and %s add %.1f%% (quartiles %.1f%% and %.1f%%)\n",
-              quantile(plain, 0.5) / 1000, kAllProfilers, quantile(added, 0.5), quantile(added, 0.25),
-              quantile(added, 0.75));
+  turns.processor = processor_nanoseconds(CLOCK_THREAD_CPUTIME_ID) - before;
+  return turns;
+}
+
+// Where the ranks fill the cores, what the writers use holds up a rank. A median would miss that.
+void time_large_calls() {
+  constexpr int kRounds = 9;  // Each with new communicators, whose memory lies differently.
+  std::vector<double> calls;
+  std::vector<double> on_ranks;
+  std::vector<double> in_background;
+  for (int round = 0; round < kRounds; ++round) {
+    const Pair plain = connect("none", "none");
+    const Pair profiled = connect("none", kAllProfilers);
+    const double before = processor_nanoseconds(CLOCK_PROCESS_CPUTIME_ID);
+    auto peer = std::async(std::launch::async, take_turns, plain[1], profiled[1]);
+    const Turns turns = take_turns(plain[0], profiled[0]);
+    const double ranks_used = turns.processor + peer.get().processor;
+    const double others_used = processor_nanoseconds(CLOCK_PROCESS_CPUTIME_ID) - before - ranks_used;
+    for (const Pair& pair : {plain, profiled}) {
+      for (ncclComm_t comm : pair) require(ncclCommDestroy(comm));
+    }
+    remove_output();
+    std::vector<double> added;
+    added.reserve(kTurns);
+    for (int turn = 0; turn < kTurns; ++turn) added.push_back(turns.profiled[turn] / turns.plain[turn] - 1);
+    calls.push_back(quantile(turns.plain, 0.5));
+    on_ranks.push_back(100 * quantile(added, 0.5));
+    in_background.push_back(100 * others_used / (calls.back() * kTurns * kCallsInATurn));
+  }
+  std::printf("AllReduce of 1 MiB, %.1f us, with %s\n", quantile(calls, 0.5) / 1000, kAllProfilers);
+  const auto print = [](const char* name, const std::vector<double>& percents) {
+    std::printf("  %-30s%+11.1f%%  (quartiles %+.1f%% and %+.1f%%)\n", name, quantile(percents, 0.5),
+                quantile(percents, 0.25), quantile(percents, 0.75));
+  };
+  print("on the ranks' threads", on_ranks);
+  print("processor time of all others", in_background);
 }
 
 }  // namespace

@@ -116,23 +116,29 @@ void CallReport::announce() noexcept {
   }
 }
 
-// A call that never waits reads the clock only at its issue and its end.
-void CallReport::resume() {
+// A call that never waits reads the clock only at its issue and its end. Reading it takes longer than a look
+// at shared memory, so a lone call that spins times only some tries, and its waits count from one to another.
+void CallReport::resume(bool is_spinning) {
+  constexpr unsigned kTimedOneIn = 8;
   if (!is_open()) return;
+  resumed_ = 0;
+  const bool tries_are_quick = is_spinning && call_.group == 0 && !profiling_->networked;
+  if (tries_are_quick && call_.started != 0 && ++tries_ % kTimedOneIn != 0) return;
   resumed_ = std::exchange(starts_at_once_, false) ? call_.issued : monotonic();
   if (call_.started == 0) call_.started = resumed_;
   if (paused_ != 0) call_.waited += resumed_ - std::exchange(paused_, 0);
 }
 
 void CallReport::pause(bool progressed) {
-  if (is_open()) paused_ = progressed ? monotonic() : resumed_;
+  if (progressed) tries_ = paused_ = 0;
+  if (is_open() && resumed_ != 0) paused_ = progressed ? monotonic() : resumed_;
 }
 
 void CallReport::end(ncclResult_t result) noexcept {
   if (!is_open()) return;
   call_.ended = monotonic();
   if (call_.started == 0) call_.started = call_.ended;
-  if (paused_ != 0) call_.waited += call_.ended - paused_;
+  if (paused_ != 0 && result != ncclSuccess) call_.waited += call_.ended - paused_;
   conclude(result);
 }
 

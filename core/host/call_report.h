@@ -48,7 +48,7 @@ class CallReport {
 
   // The thread that runs a data call says when it finds it behind others, and brackets each try at it.
   void stays_queued() { starts_at_once_ = false; }
-  void resume();
+  void resume(bool is_spinning);
   void pause(bool progressed);
 
   void end(ncclResult_t result) noexcept;
@@ -65,8 +65,9 @@ class CallReport {
   std::array<uint64_t, plugin::kMostProfilers> notes_;
   unsigned told_ = 0;  // A bit for each listener that is owed the end.
   std::vector<uint64_t> counts_;
-  uint64_t resumed_ = 0;
+  uint64_t resumed_ = 0;  // Or 0, if this try is not timed.
   uint64_t paused_ = 0;
+  unsigned tries_ = 0;  // Since the last progress.
   bool starts_at_once_ = false;
   bool is_timed_ = true;
 };

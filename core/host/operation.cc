@@ -190,7 +190,7 @@ bool Operation::go_on_traced(bool patient) noexcept {
     return true;
   }
   const link::NetTrace::Scope scope(trace_->transfers());
-  trace_->report().resume();
+  trace_->report().resume(patient);
   const bool progressed = go_on(patient);
   state_ == State::completed ? trace_->end(true) : trace_->report().pause(progressed);
   return progressed;

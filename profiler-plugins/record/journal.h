@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 
+#include "common/brief_mutex.h"
 #include "common/output_file.h"
 #include "common/writer.h"
 #include "record/format.h"
@@ -41,7 +42,7 @@ class Journal {
 
    private:
     Journal& journal_;
-    std::lock_guard<std::mutex> lock_;
+    std::lock_guard<BriefMutex> lock_;
   };
 
  private:
@@ -71,7 +72,7 @@ class Journal {
   std::optional<OutputFile> file_;
   bool is_mapped_ = false;
 
-  std::mutex mutex_;
+  BriefMutex mutex_;
   recording::Header header_;
   Segment mapped_header_;
   uint64_t position_ = 0;  // It is ahead of the header's count within an entry.

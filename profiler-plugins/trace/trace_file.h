@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "common/brief_mutex.h"
 #include "common/output_file.h"
 #include "common/writer.h"
 #include "trace/backlog.h"
@@ -22,7 +23,7 @@ class TraceFile {
   void write_events(size_t calls);
   void close();
 
-  std::mutex mutex_;
+  BriefMutex mutex_;
   Backlog filling_;
   uint64_t refused_ = 0;  // Since the last write.
   bool has_hurried_ = false;

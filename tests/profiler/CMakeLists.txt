@@ -22,7 +22,7 @@ add_library(idle_plugins MODULE idle_plugins.cc)
 target_link_libraries(idle_plugins PRIVATE weft_sdk)
 set_target_properties(idle_plugins PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${fakes})
 add_executable(overhead_bench overhead_bench.cc)
-target_link_libraries(overhead_bench PRIVATE weft Threads::Threads)
+target_link_libraries(overhead_bench PRIVATE weft)
 target_compile_definitions(overhead_bench PRIVATE IDLE_PLUGINS="$<TARGET_FILE:idle_plugins>")
 add_dependencies(overhead_bench idle_plugins nccl-net-socket nccl-profiler-metrics nccl-profiler-record
                  nccl-profiler-trace)

@@ -1,15 +1,17 @@
 // What tuners and profilers add to a call. For small calls one thread drives both ranks, which then never
 // wait, so that nothing hides behind a trip between cores.
 #include <nccl.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <functional>
-#include <future>
 #include <thread>
 #include <vector>
 
@@ -26,6 +28,11 @@ void require(ncclResult_t result) {
   std::exit(1);
 }
 
+[[noreturn]] void fail(const char* action) {
+  std::perror(action);
+  std::exit(1);
+}
+
 double nanoseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::nano>(Clock::now() - start).count();
 }
@@ -35,9 +42,13 @@ double quantile(std::vector<double> values, double share) {
   return values[static_cast<size_t>(share * static_cast<double>(values.size()))];
 }
 
-Pair connect(const char* tuner, const char* profiler) {
+void choose_plugins(const char* tuner, const char* profiler) {
   setenv("NCCL_TUNER_PLUGIN", tuner, 1);
   setenv("NCCL_PROFILER_PLUGIN", profiler, 1);
+}
+
+Pair connect(const char* tuner, const char* profiler) {
+  choose_plugins(tuner, profiler);
   Pair pair{};
   require(ncclCommInitAll(pair.data(), 2, nullptr));
   return pair;
@@ -62,6 +73,13 @@ void send_and_receive(const Pair& pair, size_t /*number*/) {
   require(ncclRecv(&data.back(), 1, ncclFloat32, 0, pair[1], nullptr));
 }
 
+// The link is made on first use, which needs both ranks at once.
+void make_link(const Pair& pair, const Exchange& exchange) {
+  require(ncclGroupStart());
+  exchange(pair, 0);
+  require(ncclGroupEnd());
+}
+
 void time_small_calls(const char* title, const Exchange& exchange) {
   constexpr int kRounds = 61;
   constexpr size_t kExchanges = 2000;
@@ -75,11 +93,7 @@ void time_small_calls(const char* title, const Exchange& exchange) {
                           {"idle profiler, all events", connect("none", IDLE_PLUGINS)}};
   for (const char* profiler : {"trace", "metrics", "record", kAllProfilers})
     cases.push_back({profiler, connect("none", profiler)});
-  for (const Case& one : cases) {
-    require(ncclGroupStart());  // The link is made on first use, which needs both ranks at once.
-    exchange(one.pair, 0);
-    require(ncclGroupEnd());
-  }
+  for (const Case& one : cases) make_link(one.pair, exchange);
   for (int round = 0; round < kRounds; ++round) {
     for (Case& one : cases) {
       const Clock::time_point start = Clock::now();
@@ -104,19 +118,51 @@ double processor_nanoseconds(clockid_t clock) {
   return 1e9 * static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec);
 }
 
-// What one rank's thread has seen, in nanoseconds.
-struct Turns {
-  std::vector<double> plain;  // A call's mean in each turn.
-  std::vector<double> profiled;
-  double processor = 0;
+// One of two processes. The second ends with it.
+class Rank {
+ public:
+  Rank() {
+    if (pipe(ids_.data()) != 0 || (child_ = fork()) < 0) fail("fork");
+    close(ids_[is_first() ? 0 : 1]);
+  }
+  Rank(const Rank&) = delete;
+  ~Rank() {
+    if (!is_first()) std::exit(0);
+    waitpid(child_, nullptr, 0);
+  }
+
+  bool is_first() const { return child_ != 0; }
+
+  ncclComm_t connect(const char* profilers) const {
+    choose_plugins("none", profilers);
+    ncclUniqueId id;
+    if (is_first()) require(ncclGetUniqueId(&id));
+    if ((is_first() ? write(ids_[1], &id, sizeof id) : read(ids_[0], &id, sizeof id)) != sizeof id)
+      fail("pipe");
+    ncclComm_t comm = nullptr;
+    require(ncclCommInitRank(&comm, 2, id, is_first() ? 0 : 1));
+    return comm;
+  }
+
+ private:
+  std::array<int, 2> ids_{};
+  pid_t child_ = 0;
 };
 
-// The two communicators take short turns, since a machine's speed wanders by more than the difference.
-constexpr int kTurns = 300;
-constexpr int kCallsInATurn = 30;
+double nanoseconds_on_other_threads() {
+  return processor_nanoseconds(CLOCK_PROCESS_CPUTIME_ID) - processor_nanoseconds(CLOCK_THREAD_CPUTIME_ID);
+}
 
-Turns take_turns(ncclComm_t plain, ncclComm_t profiled) {
-  const double before = processor_nanoseconds(CLOCK_THREAD_CPUTIME_ID);
+// Of a call without profilers, and the percents of that which they add.
+struct Comparison {
+  double nanoseconds;
+  double on_caller;
+  double in_background;
+};
+
+// Two communicators take short turns, since a machine's speed wanders by more than their difference.
+Comparison compare_large_calls(const Rank& rank, int turns) {
+  constexpr int kCallsInATurn = 30;
   const std::vector<float> input((1 << 20) / sizeof(float), 1);
   std::vector<float> output(input.size());
   const auto time_turn = [&](ncclComm_t comm) {
@@ -125,62 +171,49 @@ Turns take_turns(ncclComm_t plain, ncclComm_t profiled) {
       require(ncclAllReduce(input.data(), output.data(), input.size(), ncclFloat32, ncclSum, comm, nullptr));
     return nanoseconds_since(start) / kCallsInATurn;
   };
-  Turns turns;
-  for (int turn = 0; turn < kTurns; ++turn) {
-    turns.plain.push_back(time_turn(plain));
-    turns.profiled.push_back(time_turn(profiled));
+  ncclComm_t plain = rank.connect("none");
+  ncclComm_t profiled = rank.connect(kAllProfilers);
+  std::vector<double> times(turns);
+  std::vector<double> added(turns);
+  const double before = nanoseconds_on_other_threads();
+  for (int turn = 0; turn < turns; ++turn) {
+    times[turn] = time_turn(plain);
+    added[turn] = time_turn(profiled) / times[turn] - 1;
   }
-  turns.processor = processor_nanoseconds(CLOCK_THREAD_CPUTIME_ID) - before;
-  return turns;
+  const double in_background = (nanoseconds_on_other_threads() - before) / (turns * kCallsInATurn);
+  for (ncclComm_t comm : {plain, profiled}) require(ncclCommDestroy(comm));
+  const double call = quantile(times, 0.5);
+  return {call, 100 * quantile(added, 0.5), 100 * in_background / call};
 }
 
-// Where the ranks fill the cores, what the writers use holds up a rank. A median would miss that.
+// Where a communicator's memory lies changes its speed by some percent, so many are tried.
 void time_large_calls() {
-  constexpr int kRounds = 9;  // Each with new communicators, whose memory lies differently.
-  std::vector<double> calls;
-  std::vector<double> on_ranks;
-  std::vector<double> in_background;
-  for (int round = 0; round < kRounds; ++round) {
-    const Pair plain = connect("none", "none");
-    const Pair profiled = connect("none", kAllProfilers);
-    const double before = processor_nanoseconds(CLOCK_PROCESS_CPUTIME_ID);
-    auto peer = std::async(std::launch::async, take_turns, plain[1], profiled[1]);
-    const Turns turns = take_turns(plain[0], profiled[0]);
-    const double ranks_used = turns.processor + peer.get().processor;
-    const double others_used = processor_nanoseconds(CLOCK_PROCESS_CPUTIME_ID) - before - ranks_used;
-    for (const Pair& pair : {plain, profiled}) {
-      for (ncclComm_t comm : pair) require(ncclCommDestroy(comm));
-    }
-    remove_output();
-    std::vector<double> added;
-    added.reserve(kTurns);
-    for (int turn = 0; turn < kTurns; ++turn) added.push_back(turns.profiled[turn] / turns.plain[turn] - 1);
-    calls.push_back(quantile(turns.plain, 0.5));
-    on_ranks.push_back(100 * quantile(added, 0.5));
-    in_background.push_back(100 * others_used / (calls.back() * kTurns * kCallsInATurn));
-  }
-  std::printf("AllReduce of 1 MiB, %.1f us, with %s\n", quantile(calls, 0.5) / 1000, kAllProfilers);
-  const auto print = [](const char* name, const std::vector<double>& percents) {
-    std::printf("  %-30s%+11.1f%%  (quartiles %+.1f%% and %+.1f%%)\n", name, quantile(percents, 0.5),
-                quantile(percents, 0.25), quantile(percents, 0.75));
-  };
-  print("on the ranks' threads", on_ranks);
-  print("processor time of all others", in_background);
+  constexpr int kRounds = 201;
+  const Rank rank;
+  ncclComm_t idle = rank.connect(kAllProfilers);  // It keeps the files open, as in a long job.
+  std::vector<double> added(kRounds);
+  for (double& percent : added) percent = compare_large_calls(rank, 9).on_caller;
+  const Comparison long_run = compare_large_calls(rank, 600);
+  require(ncclCommDestroy(idle));
+  if (!rank.is_first()) return;
+  const double margin = 1 / std::sqrt(kRounds);  // These quantiles hold the true median 19 times in 20.
+  std::printf("AllReduce of 1 MiB, %.1f us, with %s\n", long_run.nanoseconds / 1000, kAllProfilers);
+  std::printf("  %-30s%+11.1f%%  (%+.1f%% to %+.1f%%)\n", "on the caller's thread", quantile(added, 0.5),
+              quantile(added, 0.5 - margin), quantile(added, 0.5 + margin));
+  std::printf("  %-30s%11.1f%%  of a core, for each rank\n", "on other threads", long_run.in_background);
 }
 
 }  // namespace
 
 int main() {
   std::string folder = std::filesystem::temp_directory_path() / "weft-overhead-XXXXXX";
-  if (mkdtemp(folder.data()) == nullptr) {
-    std::perror(folder.c_str());
-    return 1;
-  }
+  if (mkdtemp(folder.data()) == nullptr) fail(folder.c_str());
   setenv("WEFT_OUTPUT_DIR", (folder + "/output").c_str(), 1);
   setenv("NCCL_SOCKET_IFNAME", "lo", 1);
   time_small_calls("The same Broadcast again", broadcast(1));
   time_small_calls("A new size each time", broadcast(2));
   time_small_calls("Send and Recv", send_and_receive);
+  std::fflush(stdout);
   time_large_calls();
-  std::filesystem::remove(folder);
+  std::filesystem::remove_all(folder);
 }

@@ -189,7 +189,8 @@ bool Operation::go_on_traced(bool patient) noexcept {
     give_up(current_error());
     return true;
   }
-  const link::NetTrace::Scope scope(trace_->transfers());
+  std::optional<link::NetTrace::Scope> scope;  // Too slow for every look at shared memory.
+  if (trace_->transfers() != nullptr) scope.emplace(trace_->transfers());
   trace_->report().resume(patient);
   const bool progressed = go_on(patient);
   state_ == State::completed ? trace_->end(true) : trace_->report().pause(progressed);

@@ -117,6 +117,12 @@ TEST_F(Table, ReadsWhatPeopleAndSpreadsheetsSave) {
            " All_Reduce , 1 KiB , 4mb , RING , LL128 , 2.0 , \u22121 , 8  # measured in May",
            "allreduce;1k;4.194.304;Ring;Ll128;2;*;8",
            ",," + clean,
+           "\"Ours: ring, tree, 2 nodes, 8, May, 2026\",,\n" + clean,
+           fmt::format("\"{}\"\n\"{}\",,\n", header, clean),
+           fmt::format("{};;\n{};;\n", header, clean),
+           "allreduce;1K;4M;ring;ll128;2;-1;8,,",
+           "'allreduce', '1K', '4M', \u2018ring\u2019, \u201cll128\u201d, 2, -1, 8",
+           "coll,min,max,algo,proto,# channels,# nodes,# ranks\nallreduce,0,4M,tree,ll,1,-1,4\n" + clean,
            "Ranks,Algo,Proto,Coll,Min,Max,Channels,Notes\n8,ring,ll128,allreduce,1K,4M,2,\"fine, so far\"",
        }) {
     SCOPED_TRACE(text);
@@ -146,6 +152,13 @@ TEST_F(Table, RefusesAMistakeWithItsFileLineAndColumn) {
     EXPECT_EQ(load("# ours\n\n" + row), ncclInvalidUsage) << row;
     EXPECT_THAT(warnings, HasSubstr(std::string("site.csv:3: ") + message));
   }
+}
+
+TEST_F(Table, NeitherDemandsNorDropsWhatItsHeaderLacks) {
+  ASSERT_EQ(load("coll,min,max,algo,proto\nallreduce,0,9,ring,ll"), ncclSuccess);
+  EXPECT_EQ(answer({.bytes = 9}), "ring/ll");
+  EXPECT_EQ(load("algo,proto,coll,min,max\nring,ll,allreduce,0,9,4"), ncclInvalidUsage);
+  EXPECT_THAT(warnings, HasSubstr("site.csv:2: column 6: '4' has no name in the header"));
 }
 
 TEST_F(Table, RefusesWhatIsTooLongOrNoText) {

@@ -15,10 +15,12 @@ constexpr std::string_view kDigits = "0123456789";
 constexpr auto kNowhere = std::string_view::npos;
 constexpr long double kBeyondAnyCall = 0x1p60;
 
-// What word processors and web pages put in place of a blank or a minus sign.
+// What word processors and web pages put in place of a blank, a minus sign or a quote.
 std::string in_plain_characters(std::string line) {
-  for (const auto& [fancy, plain] : std::initializer_list<std::pair<std::string_view, const char*>>{
-           {"\u00a0", " "}, {"\u202f", " "}, {"\u2212", "-"}, {"\u2013", "-"}}) {
+  static constexpr std::pair<std::string_view, const char*> kPlain[] = {
+      {"\u00a0", " "},  {"\u202f", " "},  {"\u2212", "-"}, {"\u2013", "-"}, {"\u201c", "\""},
+      {"\u201d", "\""}, {"\u201e", "\""}, {"\u2018", "'"}, {"\u2019", "'"}};
+  for (const auto& [fancy, plain] : kPlain) {
     for (size_t at = 0; (at = line.find(fancy, at)) != kNowhere;) line.replace(at, fancy.size(), plain);
   }
   return line;
@@ -35,12 +37,39 @@ std::string without_comment(const std::string& line) {
   return line;
 }
 
+std::string_view without_single_quotes(std::string_view cell) {
+  const bool has_them = cell.size() >= 2 && cell.front() == '\'' && cell.back() == '\'';
+  return has_them ? cell.substr(1, cell.size() - 2) : cell;
+}
+
 Cells split_at(const std::string& line, const char* separators) {
   using Separator = boost::escaped_list_separator<char>;
   Cells cells;
   for (const std::string& cell : boost::tokenizer(line, Separator("", separators, "\"")))
-    cells.emplace_back(detail::trim(cell));
+    cells.emplace_back(without_single_quotes(detail::trim(cell)));
   return cells;
+}
+
+// Drops the empty cells after a first one that holds the whole line.
+std::string without_padding(const std::string& line) {
+  for (const char* separator : {",", ";"}) {
+    if (!line.ends_with(separator)) continue;
+    std::string rest = line.substr(0, line.find_last_not_of(separator) + 1);
+    if (split_at(rest, separator).size() == 1) return rest;
+  }
+  return line;
+}
+
+// Each line for itself, since tables get pasted together. A comma may also stand within a number.
+Cells split_at_likeliest(const std::string& text) {
+  Cells best = split_at(text, ",");
+  const auto merit = [](const Cells& cells) { return std::pair(count_values(cells), cells.size()); };
+  for (const char* separator : {";", "\t"}) {
+    if (text.find(separator) == kNowhere) continue;
+    Cells cells = split_at(text, separator);
+    if (merit(cells) > merit(best)) best = std::move(cells);
+  }
+  return best;
 }
 
 char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
@@ -134,14 +163,12 @@ size_t count_values(const Cells& cells) {
 
 Cells split(const std::string& line) {
   constexpr size_t kValuesOfARow = 5;
-  const std::string text = without_comment(in_plain_characters(line));
-  // Each line for itself, since tables get pasted together. A comma may also stand within a number.
-  Cells best = split_at(text, ",");
-  const auto merit = [](const Cells& cells) { return std::pair(count_values(cells), cells.size()); };
-  for (const char* separator : {";", "\t"}) {
-    if (text.find(separator) == kNowhere) continue;
-    Cells cells = split_at(text, separator);
-    if (merit(cells) > merit(best)) best = std::move(cells);
+  const std::string text = without_padding(without_comment(in_plain_characters(line)));
+  Cells best = split_at_likeliest(text);
+  // A spreadsheet that expects another separator takes a whole row or header for one cell, and may quote it.
+  if (best.size() == 1 && text.starts_with('"')) {
+    Cells inner = split_at_likeliest(best[0]);
+    if (const size_t values = count_values(inner); values == 0 || values >= kValuesOfARow) return inner;
   }
   if (text.find_first_of(",;") == kNowhere && count_values(best) < kValuesOfARow) {
     Cells words = split_at(text, " \t");

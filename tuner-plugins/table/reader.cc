@@ -104,13 +104,14 @@ class Reader {
     for (size_t field = 0; field < kChannels; ++field) {
       if (!columns[field]) refuse(cells_.size(), "the header has no " + std::string(kFields[field][0]));
     }
-    // A header for NCCL's eight columns does not forbid a row the other two.
-    for (size_t field = kPipeOps; field < kNotes && columns[field - 1] == first_filled(cells_) + field - 1;
+    // Where a header in NCCL's order ends early, a row may still have the other columns.
+    for (size_t field = kChannels; field < kNotes && columns[field - 1] == first_filled(cells_) + field - 1;
          ++field) {
       const size_t next = *columns[field - 1] + 1;
       if (!columns[field] && (next >= cells_.size() || cells_[next].empty())) columns[field] = next;
     }
     header_ = columns;
+    header_width_ = cells_.rend() - std::find_if(cells_.rbegin(), cells_.rend(), is_filled);
   }
 
   void take_row() {
@@ -143,14 +144,17 @@ class Reader {
       refuse(*columns_[kMax], "the range runs backwards: max_bytes " + quoted(cells_[*columns_[kMax]]) +
                                   " is below min_bytes " + quoted(cells_[*columns_[kMin]]));
     }
-    if (!header_) refuse_further_values(*columns_[kRegBuff] + 1);
+    refuse_further_values();
     table_.rows.push_back(row);
   }
 
   // Notes may follow a row, but a number there means that the columns are not what they seem.
-  void refuse_further_values(size_t column) const {
-    if (column < cells_.size() && count_values({cells_[column]}) > 0)
-      refuse(column, quoted(cells_[column]) + " follows regBuff, the last column");
+  void refuse_further_values() const {
+    const size_t column =
+        std::max(header_width_, std::max_element(columns_.begin(), columns_.end())->value() + 1);
+    if (column >= cells_.size() || count_values({cells_[column]}) == 0) return;
+    refuse(column, quoted(cells_[column]) +
+                       (header_ ? " has no name in the header" : " follows regBuff, the last column"));
   }
 
   template <typename Read>
@@ -158,7 +162,8 @@ class Reader {
     const std::string name(kFields[field][0]);
     const std::optional<size_t> column = columns_[field];
     const bool is_there = column && *column < cells_.size();
-    if (column && !is_there && field < kPipeOps) refuse(*column, name + " is missing");
+    const bool is_due = column && field < kPipeOps && (!header_ || *column < header_width_);
+    if (is_due && !is_there) refuse(*column, name + " is missing");
     const std::string cell = is_there ? cells_[*column] : "";
     try {
       return read_cell(cell);
@@ -175,6 +180,7 @@ class Reader {
   const std::string& path_;
   Table table_;
   std::optional<Columns> header_;
+  size_t header_width_ = 0;
   // Of the line at hand.
   size_t line_ = 0;
   Cells cells_;

@@ -33,6 +33,13 @@ TEST_F(Lateness, SaysWhoIsLastHowOftenAndByHowMuch) {
               HasSubstr("arrives last at 40 of its 40 operations, typically by 5.00 ms"));
 }
 
+TEST_F(Lateness, NeedsOnlyFourStepsOfASteadyDelay) {
+  Simulation(folder_, {}).take_steps(3, 2);
+  EXPECT_EQ(verdict(), "No rank is late as a rule");
+  Simulation(folder_, {}).take_steps(4, 2);
+  EXPECT_EQ(verdict(), "Held up by rank 2");
+}
+
 TEST_F(Lateness, DoesNotBlameARankThatOnlyWaitedForTheLateOne) {
   {
     Simulation job(folder_, {.jitter = 10 * kMicrosecond});

@@ -16,6 +16,8 @@ constexpr size_t kLongestLookBack = 16'384;  // Calls searched for the last meet
 // What it takes to be blamed.
 constexpr Time kJitter = 20'000;
 constexpr size_t kFreakDelays = 2;  // So many count as no more than the next longest.
+constexpr size_t kPunctualAtFirst =
+    3;  // Operations that each rank is credited with, so that few prove nothing.
 constexpr double kTimesTheTypical = 3;
 constexpr double kStandardErrors = 2.5;
 constexpr double kShareOfTheRun = 0.01;
@@ -100,7 +102,7 @@ struct Habit {
   double sum = 0;
   double variance = 0;
 
-  explicit Habit(std::vector<Time> delays) {
+  Habit(std::vector<Time> delays, size_t operations) {
     std::erase_if(delays, [](Time delay) { return delay < kJitter; });
     if (delays.size() <= kFreakDelays) return;
     const auto longest = delays.end() - 1 - kFreakDelays;
@@ -110,6 +112,7 @@ struct Habit {
       sum += counted;
       variance += counted * counted;
     }
+    variance -= sum * sum / static_cast<double>(operations + kPunctualAtFirst);
   }
 
   bool stands_out_from(const Habit& typical, Time run) const {
@@ -250,7 +253,7 @@ class Inquiry {
       for (const auto& [origin, time] : account.inherited_from) {
         if (origin != member && 2 * time > rank.inherited) rank.inherits_from = origin;
       }
-      habits.emplace_back(std::move(account.delays));
+      habits.emplace_back(std::move(account.delays), rank.operations);
       if (rank.operations > 0) compared.emplace_back(habits.back().sum, member);
     }
     const Habit& typical = habits[median(std::move(compared)).second];

@@ -66,6 +66,21 @@ TEST_F(Command, DoesNotMixTheTracesOfOneJobWithTheRecordingsOfAnother) {
   EXPECT_THAT(shell("weft report out").output, AllOf(HasSubstr("agree"), Not(HasSubstr("AllReduce"))));
 }
 
+TEST_F(Command, DoesNotVouchForCallsThatWereNotRecorded) {
+  ASSERT_EQ(run_job("record", "0 1 pair").status, 0);
+  EXPECT_THAT(shell("weft report out").output, HasSubstr("4 recordings, and none is missing"));
+  EXPECT_THAT(shell("set -- out/*.weftrec; truncate -s -1 $1; weft report out").output,
+              HasSubstr("4 recordings, but part of the job is not in them"));
+  EXPECT_THAT(shell("set -- out/*.weftrec; rm $1; weft report out").output,
+              HasSubstr("3 recordings, but part of the job is not in them"));
+}
+
+TEST_F(Command, SaysWhyATraceMayHaveNoCall) {
+  ASSERT_EQ(run_job("trace", "0 1 pair").status, 0);
+  EXPECT_THAT(shell("set -- out/*.json; sed -i '2c]}' $1; sed -i '3,$d' $1; weft report out").output,
+              HasSubstr(".json ends before its first call, as after an early crash"));
+}
+
 TEST_F(Command, TellsTheRanksOfOneProcessApart) {
   const Outcome job = shell("NCCL_PROFILER_PLUGIN=trace weft bench sendrecv --ranks 4 -t 2 -b 1K -e 1K -n 3");
   ASSERT_EQ(job.status, 0) << job.output;

@@ -1,5 +1,6 @@
 #include "report/findings.h"
 
+#include <algorithm>
 #include <limits>
 #include <set>
 #include <utility>
@@ -32,6 +33,7 @@ struct Recordings {
   std::vector<std::filesystem::path> files;
   std::set<std::string> instances;
   Time start = std::numeric_limits<Time>::max();
+  bool are_whole = true;
   std::vector<Statement> divergences;
 };
 
@@ -41,10 +43,13 @@ Recordings compare_recordings(const std::filesystem::path& folder, Notes& notes)
   Recordings recordings;
   for (const auto& process : job.processes) {
     recordings.files.push_back(process->path);
+    recordings.are_whole &= process->is_whole;
     recordings.start = std::min(recordings.start, process->calls.front().issued);
     for (const recorded::Seat& seat : process->seats)
       recordings.instances.insert(fmt::format("{:#018x}", seat.instance));
   }
+  for (const recorded::Communicator& communicator : job.communicators)
+    recordings.are_whole &= std::ranges::count(communicator.seats, nullptr) == 0;
   for (const recorded::Divergence& divergence : recorded::find_divergences(job))
     recordings.divergences.push_back({capitalized(divergence.headline), divergence.details});
   return recordings;
@@ -96,6 +101,7 @@ Findings investigate(const std::filesystem::path& folder) {
   findings.job = merge_traces(std::move(traces), findings.notes);
   keep_the_later_job(recordings, findings.job, findings.notes);
   findings.recordings = recordings.files.size();
+  findings.are_recordings_whole = recordings.are_whole;
   findings.divergences = std::move(recordings.divergences);
   study_traces(findings);
   return findings;

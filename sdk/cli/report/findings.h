@@ -22,6 +22,7 @@ struct Findings {
   std::string folder;
   Notes notes;
   size_t recordings = 0;
+  bool are_recordings_whole = true;
   std::vector<Statement> divergences;  // The cause first.
   Job job;                             // The rest is empty unless this has calls.
   std::vector<Clock> clocks;

@@ -36,7 +36,8 @@ std::vector<Trace> without_repeats(std::vector<Trace> traces, Notes& notes) {
       notes.push_back(fmt::format("{} holds the same rank as {}; it is left out", trace.path.string(),
                                   rival->path.string()));
     } else if (trace.handles.empty()) {
-      notes.push_back(fmt::format("{} holds no communicator; it is left out", trace.path.string()));
+      notes.push_back(fmt::format("{} ends before its first call, as after an early crash; it is left out",
+                                  trace.path.string()));
     } else {
       for (const Handle& handle : kept.emplace_back(std::move(trace)).handles)
         holders[{key_of(handle), handle.rank}] = &kept.back();

@@ -226,7 +226,7 @@ void write_page(const Findings& findings, std::ostream& out) {
     body.add("{}",
              show(state_verdict(findings), findings.lateness.ranks.front().holds_up ? "alarm" : "calm"));
   if (findings.recordings > 0 && findings.divergences.empty())
-    body.add("{}", show({state_agreement(findings.recordings)}, has_calls ? "calm aside" : "calm"));
+    body.add("{}", show({state_agreement(findings)}, has_calls ? "calm aside" : "calm"));
   body.add("{}", show_notes(findings.notes));
   if (has_calls) body.add("{}", show_traces(findings));
 

@@ -69,8 +69,7 @@ std::vector<std::string> summarize(const Findings& findings) {
     list_ranks(lines, findings.job, findings.lateness.ranks);
     list_costs(lines, findings.costs);
   }
-  if (findings.recordings > 0 && findings.divergences.empty())
-    say(lines, {state_agreement(findings.recordings)});
+  if (findings.recordings > 0 && findings.divergences.empty()) say(lines, {state_agreement(findings)});
   return lines;
 }
 

@@ -168,9 +168,10 @@ std::vector<Statement> state_divergences(const Findings& findings, size_t most) 
   return statements;
 }
 
-std::string state_agreement(size_t recordings) {
-  return fmt::format("The ranks agree on every call in {}, and none is missing",
-                     count_of(recordings, "recording"));
+std::string state_agreement(const Findings& findings) {
+  return fmt::format(
+      "The ranks agree on every call in {}, {}", count_of(findings.recordings, "recording"),
+      findings.are_recordings_whole ? "and none is missing" : "but part of the job is not in them");
 }
 
 }  // namespace weft::cli::report

@@ -25,7 +25,7 @@ std::string name_of(const Job& job, uint32_t member);  // rank 2
 std::string process_of(const Job& job, uint32_t member);
 
 Statement state_verdict(const Findings& findings);
-std::string state_agreement(size_t recordings);
+std::string state_agreement(const Findings& findings);
 std::string state_other_job(const std::filesystem::path& file);
 // The first few, and the count of the rest: one hang can leave a difference in every communicator.
 std::vector<Statement> state_divergences(const Findings& findings, size_t most);

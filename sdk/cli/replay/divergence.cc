@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "comm/report.h"
 #include "replay/rows.h"
 #include "replay/words.h"
 
@@ -129,7 +130,7 @@ class Inquest {
       const std::vector<int> odd = ranks_that(row, [&](const Row::Party& party) {
         return has_majority && party.at(position) != nullptr && difference(*camps[0][0], *party.at(position));
       });
-      const std::string verdict = odd.empty() ? "" : ": " + describe_ranks(odd) + " against the rest";
+      const std::string verdict = odd.empty() ? "" : ": " + comm::spell_ranks(odd) + " against the rest";
       return conclude(Blame::differs, row, position, odd, headline(field.data()) + verdict,
                       field == "schedule");
     }
@@ -153,10 +154,10 @@ class Inquest {
     });
     const std::vector<int> culprits = free.empty() ? ranks_that(row, is_missing) : free;
     const Call& call = *row.any_at(row.agreed);
-    return conclude(
-        free.empty() ? Blame::held_up : Blame::absent, row, row.agreed, culprits,
-        fmt::format("{} of {} {} missing from {}, {}", describe_ranks(culprits), describe(*row.communicator),
-                    culprits.size() == 1 ? "is" : "are", describe_place(row, row.agreed), describe(call)));
+    return conclude(free.empty() ? Blame::held_up : Blame::absent, row, row.agreed, culprits,
+                    fmt::format("{} of {} {} missing from {}, {}", comm::spell_ranks(culprits),
+                                describe(*row.communicator), culprits.size() == 1 ? "is" : "are",
+                                describe_place(row, row.agreed), describe(call)));
   }
 
   // All made the call. If some were told of a failure, the cause is among those that were not.
@@ -182,7 +183,7 @@ class Inquest {
         blame, row, position, culprits,
         fmt::format("{} of {}, {}, {} on {}", describe_place(row, position), describe(*row.communicator),
                     describe(*row.any_at(position)), open.empty() ? "failed" : "never ended",
-                    describe_ranks(open.empty() ? failed : open)));
+                    comm::spell_ranks(open.empty() ? failed : open)));
   }
 
   // One line for each set of ranks that did the same, and one for each rank that needs looking into.
@@ -212,7 +213,7 @@ class Inquest {
                                                         : "; " + whereabouts(fate_of(row, party))));
     }
     for (const auto& [deed, ranks] : camps)
-      finding.divergence.details.push_back(describe_ranks(ranks) + ": " + deed);
+      finding.divergence.details.push_back(comm::spell_ranks(ranks) + ": " + deed);
     for (std::string& line : suspects) finding.divergence.details.push_back(std::move(line));
     return finding;
   }

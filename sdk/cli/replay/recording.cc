@@ -8,6 +8,7 @@
 #include <set>
 #include <tuple>
 
+#include "comm/report.h"
 #include "record/format.h"
 #include "replay/file.h"
 #include "replay/rows.h"
@@ -164,7 +165,7 @@ void warn_of_absent_ranks(Job& job) {
     if (absent.empty()) continue;
     job.warnings.push_back(fmt::format("{}: its {} has no recording of {}",
                                        communicator.first->process->path.string(), describe(communicator),
-                                       describe_ranks(absent)));
+                                       comm::spell_ranks(absent)));
   }
 }
 

@@ -67,8 +67,8 @@ void print_heading(const Job& job, const Script& script) {
   warn_of(job);
   size_t calls = 0;
   for (const auto& process : job.processes) calls += process->calls.size();
-  print_line("# Replaying     : {} calls of {} ranks in {} communicators", calls, job.ranks,
-             job.communicators.size());
+  print_line("# Replaying     : {} calls of {} rank{} in {} communicator{}", calls, job.ranks,
+             job.ranks == 1 ? "" : "s", job.communicators.size(), job.communicators.size() == 1 ? "" : "s");
   if (const std::vector<Divergence> divergences = find_divergences(job); !divergences.empty())
     print_line("# In the job    : {}", printable(divergences.front().headline));
   std::string left_out;

@@ -41,14 +41,4 @@ std::string describe_place(const Row& row, size_t position) {
   return fmt::format("{}call {}", row.kind == Row::Kind::chores ? "life-cycle " : "", position);
 }
 
-std::string describe_ranks(std::span<const int> ranks) {
-  std::string text = ranks.size() == 1 ? "rank " : "ranks ";
-  for (size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
-    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
-    text += (first > 0 ? ", " : "") + std::to_string(ranks[first]);
-    if (last > first) text += "-" + std::to_string(ranks[last]);
-  }
-  return text;
-}
-
 }  // namespace weft::cli::recorded

@@ -18,7 +18,4 @@ std::string describe(const Communicator& communicator);
 // "call 3", with the number that the library's own messages give it.
 std::string describe_place(const Row& row, size_t position);
 
-// "rank 2", or "ranks 0-3, 7". They must be in order.
-std::string describe_ranks(std::span<const int> ranks);
-
 }  // namespace weft::cli::recorded

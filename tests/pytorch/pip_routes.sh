@@ -29,7 +29,7 @@ packages_of() { "$1" -c 'import sysconfig; print(sysconfig.get_path("platlib"))'
 # try WHAT: the command with its plugins, a program that is built against the SDK, and the backend.
 try() {
   echo "==> pip install $1"
-  rm -rf env store
+  rm -rf env store mine
   "$python" -m venv --without-pip env
   local packages
   packages=$(packages_of env/bin/python)
@@ -39,7 +39,7 @@ try() {
   clean cc checkout/sdk/examples/all_reduce.c -I"$packages/weft/include" -L"$packages/weft/lib" -lweft \
     -Wl,-rpath,"$packages/weft/lib"
   clean weft run -n 2 ./a.out
-  clean weft new tuner "mine-$((++made))" >/dev/null
+  clean weft new tuner mine >/dev/null
   clean NCCL_SHM_DISABLE=1 weft run -n 2 python job.py
 }
 

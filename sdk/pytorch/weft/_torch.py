@@ -2,6 +2,7 @@
 
 import atexit
 import importlib
+import os
 import time
 from datetime import timedelta
 from functools import cache
@@ -67,7 +68,14 @@ def _create(group: "dist.distributed_c10d._DistributedBackendOptions", _options:
     )
 
 
+def _leave_flight_recorder_to_request(name: str) -> None:
+    """Later releases of PyTorch attach it to every backend, and it doubles the time of a small call."""
+    if not any(map(os.environ.get, ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE"))):
+        getattr(dist.distributed_c10d, "_FR_SELF_RECORDING_BACKENDS", set()).add(name)
+
+
 def register(name: str = "weft") -> None:
     _backend()
+    _leave_flight_recorder_to_request(name)
     devices = ["cpu", "cuda"] if torch.backends.cuda.is_built() else ["cpu"]
     dist.Backend.register_backend(name, _create, extended_api=True, devices=devices)

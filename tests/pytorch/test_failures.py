@@ -98,6 +98,17 @@ def test_a_rank_that_dies_is_named_and_the_others_shrink(me: Rank) -> None:
     assert (tensor.item(), dist.get_rank(), dist.get_world_size()) == (4, me.rank // 2, 2)
 
 
+@job(3, exits={2: -signal.SIGKILL})
+def test_a_subgroups_error_gives_the_global_rank(me: Rank) -> None:
+    group = dist.new_group([1, 2])
+    me.meet()
+    if me.rank == 2:
+        os.kill(os.getpid(), signal.SIGKILL)
+    if me.rank == 1:
+        with pytest.raises(DistBackendError, match=r"rank 1 on .* has died.*rank 1 is global rank 2\)"):
+            dist.barrier(group)
+
+
 @job(3)
 def test_shrinking_a_healthy_group_completes_its_calls(me: Rank) -> None:
     dist.all_reduce(before := ones(1), async_op=True)

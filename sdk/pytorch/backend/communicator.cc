@@ -2,7 +2,9 @@
 
 #include <c10/core/DeviceGuard.h>
 
+#include <charconv>
 #include <future>
+#include <set>
 
 namespace weft::pytorch {
 namespace {
@@ -17,6 +19,21 @@ struct WeftError : std::runtime_error {
 ErrorType type_of(ncclResult_t result) {
   if (result == ncclTimeout) return ErrorType::TIMEOUT;
   return result == ncclRemoteError ? ErrorType::REMOTE_ERROR : ErrorType::COMM_ERROR;
+}
+
+// Weft's text counts ranks within the group, and PyTorch's users within the job.
+std::string with_global_ranks(const std::string& text, const std::vector<int64_t>& global_ranks) {
+  constexpr std::string_view kWord = "rank ";
+  std::set<int64_t> told;
+  std::vector<std::string> legend;
+  for (size_t at = text.find(kWord); at != std::string::npos; at = text.find(kWord, at + 1)) {
+    int64_t rank = -1;
+    std::from_chars(text.data() + at + kWord.size(), text.data() + text.size(), rank);
+    if (rank >= 0 && rank < std::ssize(global_ranks) && global_ranks[rank] != rank &&
+        told.insert(rank).second)
+      legend.push_back(c10::str("rank ", rank, " is global rank ", global_ranks[rank]));
+  }
+  return legend.empty() ? text : c10::str(text, " (in this group, ", c10::Join(", ", legend), ")");
 }
 
 // While it lives, Weft asks `patience` whenever a call of this thread sleeps.
@@ -142,7 +159,7 @@ uint64_t Communicator::take_places(LaneId lane, size_t weft_calls) {
 
 void Communicator::note(const std::string& cause, ErrorType type) {
   std::call_once(noted_, [&] {
-    cause_ = cause;
+    cause_ = with_global_ranks(cause, global_ranks_);
     stopped_ = type;
   });
 }

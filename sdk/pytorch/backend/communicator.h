@@ -42,6 +42,9 @@ class Communicator {
 
   Seat seat() const { return seat_; }
 
+  // Before the first call. Errors then say who their ranks are in the job.
+  void set_global_ranks(std::vector<int64_t> ranks) { global_ranks_ = std::move(ranks); }
+
   // Throws DistBackendError. After an interrupt, the caller throws what `patience` holds.
   void run(const Call& call, Patience& patience, void* stream = nullptr);
 
@@ -68,6 +71,7 @@ class Communicator {
 
   ncclComm_t handle_;  // Weft refuses a stale one, so threads may race with its end.
   Seat seat_;
+  std::vector<int64_t> global_ranks_;
   std::mutex counting_;
   std::map<LaneId, uint64_t> calls_;
   std::once_flag noted_;

@@ -26,6 +26,7 @@ Group::Group(std::string comm_name, std::vector<int64_t> global_ranks, std::shar
     identity_.global_ranks.resize(seat().size);
     std::iota(identity_.global_ranks.begin(), identity_.global_ranks.end(), 0);
   }
+  host_->set_global_ranks(identity_.global_ranks);
 }
 
 void Group::admit(const char* title) {
@@ -152,8 +153,9 @@ GpuQueue& Group::gpu_for(const at::Tensor& tensor) {
     auto& id = *static_cast<ncclUniqueId*>(bytes.mutable_data_ptr());
     if (seat().rank == 0) id = fresh_id();
     issue(calls::broadcast(bytes, 0, seat()), false, timeout_);
-    published_gpu_ =
-        &gpu_.emplace(tensor.device(), Communicator::join(tensor.device(), id, seat(), comm_name_, timeout_));
+    auto comm = Communicator::join(tensor.device(), id, seat(), comm_name_, timeout_);
+    comm->set_global_ranks(identity_.global_ranks);
+    published_gpu_ = &gpu_.emplace(tensor.device(), std::move(comm));
   }
   TORCH_CHECK_VALUE(tensor.device() == gpu()->device(), "tensor is on device ", tensor.device(),
                     ", but this rank of the group has ", gpu()->device());

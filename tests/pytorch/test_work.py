@@ -1,6 +1,7 @@
 """Asynchronous calls, futures and the life of a group."""
 
 import contextlib
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -148,6 +149,30 @@ def test_a_forked_child_is_refused_and_disturbs_nothing(me: Rank) -> None:
         os._exit(1)
     assert os.waitpid(child, 0)[1] == 0
     dist.barrier()
+
+
+def test_a_forked_rank_that_just_returns_has_not_died(tmp_path: Path) -> None:
+    context = multiprocessing.get_context("fork")
+    root_has_ended = context.Event()
+
+    def live(rank: int) -> None:
+        dist.init_process_group("weft", f"file://{tmp_path}/store", PATIENCE, world_size=2, rank=rank)
+        group = dist.new_group()
+        for each in (None, group):
+            dist.broadcast(torch.ones(1), 0, each)  # The first makes the link, for which the root may wait.
+        if rank == 1:
+            root_has_ended.wait()
+        for each in (None, group):
+            dist.broadcast(tensor := values(rank, 4), 0, each)
+            expect_equal(tensor, values(0, 4))
+
+    ranks = [context.Process(target=live, args=(rank,)) for rank in range(2)]
+    for one in ranks:
+        one.start()
+    ranks[0].join()
+    root_has_ended.set()
+    ranks[1].join()
+    assert [one.exitcode for one in ranks] == [0, 0]
 
 
 def test_a_program_needs_no_import_and_may_end_with_calls_under_way(tmp_path: Path) -> None:

@@ -2,7 +2,9 @@
 
 import atexit
 import importlib
+import multiprocessing.util
 import os
+import threading
 import time
 from datetime import timedelta
 from functools import cache
@@ -34,6 +36,23 @@ def _backend() -> ModuleType:
     return module
 
 
+def _leave_groups() -> None:
+    if any(not thread.daemon for thread in threading.enumerate() if thread is not threading.main_thread()):
+        return  # Older Pythons join them later, and they may still make calls.
+    _backend().settle()
+    for group in dist.distributed_c10d._world.pg_map:
+        for backend in map(group._get_backend, group._device_types):
+            if backend.name() == "weft":
+                backend.shutdown()
+
+
+@cache
+def _prepare_to_leave(_pid: int) -> None:
+    """A process that multiprocessing forked ends with os._exit, which its peers would take for a death."""
+    if multiprocessing.parent_process() is not None and multiprocessing.get_start_method() != "spawn":
+        multiprocessing.util.Finalize(None, _leave_groups, exitpriority=-1)
+
+
 def _share_id(store: dist.Store, rank: int, size: int, timeout: timedelta) -> bytes:
     """Each rank has a key of its own and deletes it, since a later group may get the same name and store."""
     if rank == 0:
@@ -57,6 +76,7 @@ def _create(group: "dist.distributed_c10d._DistributedBackendOptions", _options:
     """The options are another backend's, as in "cpu:weft,cuda:nccl"."""
     if group.enable_reconfigure:
         raise NotImplementedError("Weft's backend cannot reconfigure a group; use shrink_group")
+    _prepare_to_leave(os.getpid())
     rank, size, timeout = group.group_rank, group.group_size, group.timeout
     return _backend().join(
         _share_id(group.store, rank, size, timeout),

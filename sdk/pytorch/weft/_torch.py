@@ -91,7 +91,7 @@ def _create(group: "dist.distributed_c10d._DistributedBackendOptions", _options:
 def _leave_flight_recorder_to_request(name: str) -> None:
     """Later releases of PyTorch attach it to every backend, and it doubles the time of a small call."""
     if not any(map(os.environ.get, ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE"))):
-        getattr(dist.distributed_c10d, "_FR_SELF_RECORDING_BACKENDS", set()).add(name)
+        getattr(dist.distributed_c10d, "_FR_SELF_RECORDING_BACKENDS", set[str]()).add(name)
 
 
 def register(name: str = "weft") -> None:

@@ -109,6 +109,20 @@ def test_a_subgroups_error_gives_the_global_rank(me: Rank) -> None:
             dist.barrier(group)
 
 
+@pytest.mark.parametrize("dead", [0, 2])
+def test_a_new_group_names_a_dead_member_and_needs_no_other_rank(dead: int) -> None:
+    def body(me: Rank) -> None:
+        me.meet()
+        if me.rank == dead:
+            os.kill(os.getpid(), signal.SIGKILL)
+        with pytest.raises(DistBackendError, match=f"init: global rank {dead} died"):
+            dist.new_group([0, 1, 2])
+        dist.all_reduce(tensor := ones(1), group=dist.new_group([1, 2 - dead]))
+        assert tensor.item() == 2
+
+    run(body, 3, exits={dead: -signal.SIGKILL})
+
+
 @job(3)
 def test_shrinking_a_healthy_group_completes_its_calls(me: Rank) -> None:
     dist.all_reduce(before := ones(1), async_op=True)

@@ -24,6 +24,8 @@ class Backend final : public c10d::Backend {
     init();
   }
 
+  const Group& group() const { return *group_; }
+
   Work barrier(const c10d::BarrierOptions& options) override {
     return group_->barrier(options.asyncOp, options.timeout);
   }

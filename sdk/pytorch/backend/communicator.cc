@@ -60,21 +60,30 @@ class Watch {
 // Making a communicator calls no wait callback. So another thread makes it, and this one can call it off.
 std::shared_ptr<Communicator> make(const char* title, const std::string& name, Timeout timeout,
                                    const std::function<ncclResult_t(ncclComm_t*, ncclConfig_t*)>& create,
-                                   const std::function<void(ncclComm_t)>& call_off) {
+                                   const std::function<void(ncclComm_t)>& call_off,
+                                   const Communicator::Obstacle& obstacle = {}) {
+  // A rank that has done its part may leave while this one finishes.
+  constexpr std::chrono::seconds kGrace{1};
   ncclComm_t handle = nullptr;
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.commName = name.c_str();
   config.blocking = 1;
   Patience patience(timeout);
   auto making = std::async(std::launch::async, [&] { check(create(&handle, &config)); });
+  std::optional<std::string> hindrance;
   without_gil([&] {
     while (making.wait_for(std::max(patience.nap(), Timeout(1))) != std::future_status::ready) {
-      if (patience.ask() != Patience::Verdict::go_on) call_off(std::atomic_ref(handle).load());
+      if (obstacle && !hindrance) {
+        hindrance = obstacle();
+        if (hindrance && making.wait_for(kGrace) == std::future_status::ready) hindrance.reset();
+      }
+      if (hindrance || patience.ask() != Patience::Verdict::go_on) call_off(std::atomic_ref(handle).load());
     }
   });
-  if (patience.verdict() != Patience::Verdict::go_on) {
+  if (hindrance || patience.verdict() != Patience::Verdict::go_on) {
     ncclCommAbort(handle);
-    patience.give_up(title);
+    if (patience.verdict() != Patience::Verdict::go_on) patience.give_up(title);
+    C10_THROW_ERROR(DistBackendError, c10::str(title, ": ", *hindrance));
   }
   Seat seat{};
   try {
@@ -82,7 +91,9 @@ std::shared_ptr<Communicator> make(const char* title, const std::string& name, T
     check(ncclCommUserRank(handle, &seat.rank));
     check(ncclCommCount(handle, &seat.size));
   } catch (const WeftError& error) {
-    C10_THROW_ERROR(DistBackendError, c10::str(title, ": ", error.what()));
+    // A peer that has given up first is not the cause.
+    if (obstacle) hindrance = obstacle();
+    C10_THROW_ERROR(DistBackendError, c10::str(title, ": ", hindrance.value_or(error.what())));
   }
   return std::make_shared<Communicator>(handle, seat);
 }
@@ -103,13 +114,14 @@ ncclUniqueId fresh_id() {
 }
 
 std::shared_ptr<Communicator> Communicator::join(c10::Device device, const ncclUniqueId& id, Seat seat,
-                                                 const std::string& name, Timeout timeout) {
+                                                 const std::string& name, Timeout timeout,
+                                                 const Obstacle& obstacle) {
   const auto init = [&](ncclComm_t* handle, ncclConfig_t* config) {
     const c10::DeviceGuard current(device);
     const char* kind = device.is_cpu() ? "host" : WEFT_TORCH_GPU;
     return weftCommInitRankOn(kind, handle, seat.size, id, seat.rank, config);
   };
-  return make("weft:init", name, timeout, init, ncclCommAbort);
+  return make("weft:init", name, timeout, init, ncclCommAbort, obstacle);
 }
 
 std::shared_ptr<Communicator> Communicator::shrink(std::vector<int> excluded, int flags,
@@ -149,6 +161,14 @@ ErrorType Communicator::state() {
   if (stopped_ == ErrorType::SUCCESS) ncclCommGetAsyncError(handle_, &result);
   if (result != ncclSuccess && result != ncclInProgress) note(ncclGetLastError(handle_), type_of(result));
   return stopped_;
+}
+
+std::vector<int> Communicator::lost_ranks() const {
+  std::vector<int> lost(seat_.size);
+  int count = 0;
+  if (released_ || weftCommGetLostRanks(handle_, lost.data(), seat_.size, &count) != ncclSuccess) return {};
+  lost.resize(count);
+  return lost;
 }
 
 uint64_t Communicator::take_places(LaneId lane, size_t weft_calls) {

@@ -30,9 +30,13 @@ ncclUniqueId fresh_id();
 // otherwise meet the peers' previous one.
 class Communicator {
  public:
+  // Says why the other ranks will never all come, or nothing.
+  using Obstacle = std::function<std::optional<std::string>()>;
+
   // Both wait for the other ranks.
   static std::shared_ptr<Communicator> join(c10::Device device, const ncclUniqueId& id, Seat seat,
-                                            const std::string& name, Timeout timeout);
+                                            const std::string& name, Timeout timeout,
+                                            const Obstacle& obstacle = {});
   std::shared_ptr<Communicator> shrink(std::vector<int> excluded, int flags, const std::string& name,
                                        Timeout timeout);
 
@@ -55,6 +59,9 @@ class Communicator {
   void expect_healthy(const char* title) {
     if (state() != c10d::ErrorType::SUCCESS) expect_running(title);
   }
+
+  // Those that are known to have died, left or been cut off.
+  std::vector<int> lost_ranks() const;
 
   // Ends the calls under way, and keeps the handle for a shrink.
   void stop(const std::string& cause, c10d::ErrorType type = c10d::ErrorType::COMM_ERROR);

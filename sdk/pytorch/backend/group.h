@@ -24,6 +24,7 @@ class Group {
   void serve(const c10d::Backend& backend) { identity_.backend = &backend; }
   const std::vector<int64_t>& global_ranks() const { return identity_.global_ranks; }
   Seat seat() const { return identity_.seat; }
+  std::vector<int> lost_ranks() const { return host_->lost_ranks(); }
   Timeout timeout() const { return timeout_; }
   void set_timeout(Timeout timeout) { timeout_ = timeout; }
   uint64_t calls_made() const { return calls_made_; }

@@ -6,6 +6,7 @@ import multiprocessing.util
 import os
 import threading
 import time
+from collections.abc import Callable
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
@@ -36,14 +37,18 @@ def _backend() -> ModuleType:
     return module
 
 
+def _find_backend(group: dist.ProcessGroup) -> "torch._C._distributed_c10d.Backend | None":
+    backends = map(group._get_backend, group._device_types)
+    return next((backend for backend in backends if backend.name() == "weft"), None)
+
+
 def _leave_groups() -> None:
     if any(not thread.daemon for thread in threading.enumerate() if thread is not threading.main_thread()):
         return  # Older Pythons join them later, and they may still make calls.
     _backend().settle()
     for group in dist.distributed_c10d._world.pg_map:
-        for backend in map(group._get_backend, group._device_types):
-            if backend.name() == "weft":
-                backend.shutdown()
+        if backend := _find_backend(group):
+            backend.shutdown()
 
 
 @cache
@@ -53,7 +58,9 @@ def _prepare_to_leave(_pid: int) -> None:
         multiprocessing.util.Finalize(None, _leave_groups, exitpriority=-1)
 
 
-def _share_id(store: dist.Store, rank: int, size: int, timeout: timedelta) -> bytes:
+def _share_id(
+    store: dist.Store, rank: int, size: int, timeout: timedelta, obstacle: Callable[[], str | None]
+) -> bytes:
     """Each rank has a key of its own and deletes it, since a later group may get the same name and store."""
     if rank == 0:
         unique_id: bytes = _backend().fresh_id()
@@ -63,6 +70,8 @@ def _share_id(store: dist.Store, rank: int, size: int, timeout: timedelta) -> by
     key = f"weft/id/{rank}"
     began = time.monotonic()
     while not store.check([key]):  # The store's own wait does not hear Ctrl-C.
+        if cause := obstacle():
+            raise dist.DistBackendError(f"weft:init: {cause}")
         waited = time.monotonic() - began
         if 0 < timeout.total_seconds() < waited:
             raise dist.DistBackendError(f"weft:init: Timed out waiting {timeout} for rank 0 of the group")
@@ -78,13 +87,16 @@ def _create(group: "dist.distributed_c10d._DistributedBackendOptions", _options:
         raise NotImplementedError("Weft's backend cannot reconfigure a group; use shrink_group")
     _prepare_to_leave(os.getpid())
     rank, size, timeout = group.group_rank, group.group_size, group.timeout
+    members = group.global_ranks_in_group
+    world = _find_backend(dist.group.WORLD) if dist.is_initialized() else None
     return _backend().join(
-        _share_id(group.store, rank, size, timeout),
+        _share_id(group.store, rank, size, timeout, lambda: _backend().lost_members(world, members)),
         rank,
         size,
         group.group_id,
-        group.global_ranks_in_group,
+        members,
         timeout // timedelta(milliseconds=1),
+        world,
     )
 
 

@@ -84,6 +84,8 @@ std::shared_ptr<ucp_context> Device::start_ucx() const {
   config.suggest("TCP_AF_PRIO", address_.family() == AF_INET6 ? "inet6,inet" : "inet,inet6");
   if (is_rdma_) {
     config.suggest("MAX_RNDV_RAILS", "1");  // The second would be TCP.
+    // They are datagrams, and where those get lost no flush ends. A peer's death closes its socket anyway.
+    config.suggest("KEEPALIVE_INTERVAL", "inf");
   } else {
     config.suggest("RNDV_THRESH", "2M");  // A rendezvous saves no copy, and its round trip idles the stream.
     // UCX makes a system call for each segment, of 8 KiB by default. This holds Weft's largest message.

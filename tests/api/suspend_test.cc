@@ -37,7 +37,8 @@ TEST(Suspend, GivesBackTheLinksAndResumeGoesOn) {
       EXPECT_EQ(statistic(me, ncclStatGpuMemSuspended), 1U);
       EXPECT_GT(statistic(me, ncclStatGpuMemPersist), 0U);
       EXPECT_EQ(statistic(me, ncclStatGpuMemTotal), statistic(me, ncclStatGpuMemPersist));
-      EXPECT_FALSE(before.within(Resources::held())) << before;
+      // UCX closes in the background.
+      EXPECT_TRUE(eventually([&] { return !before.within(Resources::held()); })) << before;
       me.meet();
 
       ASSERT_OK(ncclCommResume(me.comm));

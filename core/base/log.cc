@@ -205,8 +205,8 @@ void from_plugin(ncclDebugLogLevel level, unsigned long subsystems, const char* 
   va_end(args);
 }
 
-void from_env_plugin(ncclDebugLogLevel level, unsigned long subsystems, const char* file, int line,
-                     const char* format, ...) noexcept {
+void notices_from_plugin(ncclDebugLogLevel level, unsigned long subsystems, const char* file, int line,
+                         const char* format, ...) noexcept {
   va_list args;
   va_start(args, format);
   relay(Level::notice, level, subsystems, file, line, format, args);

@@ -49,10 +49,10 @@ void announce_version(int rank);
 [[gnu::format(printf, 5, 6)]] void from_plugin(ncclDebugLogLevel level, unsigned long subsystems,
                                                const char* file, int line, const char* format, ...) noexcept;
 
-// The same for env plugins, whose warnings are notices: the setting that they cannot read may be NCCL_DEBUG.
-[[gnu::format(printf, 5, 6)]] void from_env_plugin(ncclDebugLogLevel level, unsigned long subsystems,
-                                                   const char* file, int line, const char* format,
-                                                   ...) noexcept;
+// The same for plugins whose warnings are notices, since no call returns their trouble.
+[[gnu::format(printf, 5, 6)]] void notices_from_plugin(ncclDebugLogLevel level, unsigned long subsystems,
+                                                       const char* file, int line, const char* format,
+                                                       ...) noexcept;
 
 // Returns and forgets the last warning that a plugin logged on this thread: its only way to give a reason.
 std::string take_plugin_warning();

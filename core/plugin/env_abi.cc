@@ -20,7 +20,7 @@ ncclResult_t start_env(const ncclEnv_v1_t& table) {
 }
 
 ncclResult_t start_env(const ncclEnv_v2_t& table) {
-  return table.init(NCCL_MAJOR, NCCL_MINOR, NCCL_PATCH, NCCL_SUFFIX, log::from_env_plugin);
+  return table.init(NCCL_MAJOR, NCCL_MINOR, NCCL_PATCH, NCCL_SUFFIX, log::notices_from_plugin);
 }
 
 // The members that lie wholly within the plugin's stated size. The others are null.

@@ -128,7 +128,7 @@ class ProfilerAdapter final : public ProfilerBase {
     // No call returns a profiler's trouble, so one that was written for Weft has its warnings always shown.
     check_call(name_, "init",
                extension_.init != nullptr
-                   ? extension_.init(&context_, &mask_, &job_->described, log::from_env_plugin)
+                   ? extension_.init(&context_, &mask_, &job_->described, log::notices_from_plugin)
                    : Abi::init(plugin_, &context_, &mask_, *job_));
     // As in NCCL, a null context is not finalized: NVIDIA's inspector would crash.
     if (context_ != nullptr) finalizer_.arm(plugin_.finalize, context_);

@@ -27,7 +27,7 @@ void fill_all(Array& array, double value) {
 ncclDebugLogger_t logger_for(const Table& table) {
   const bool is_bundled =
       std::filesystem::path(table.library.path()).parent_path() == Library::bundled_folder();
-  return is_bundled ? log::from_env_plugin : log::from_plugin;
+  return is_bundled ? log::notices_from_plugin : log::from_plugin;
 }
 
 template <typename Abi>

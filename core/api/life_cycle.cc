@@ -1,5 +1,6 @@
 // Creating, querying and ending communicators.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <strings.h>
 
 #include <cstdlib>

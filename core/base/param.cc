@@ -1,6 +1,7 @@
 #include "base/param.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <strings.h>
 
 #include <algorithm>

@@ -1,6 +1,7 @@
 #include "bootstrap/roster.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "bootstrap/message.h"
 

@@ -1,6 +1,7 @@
 #include "comm/roll_call.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/log.h"
 

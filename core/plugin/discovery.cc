@@ -1,6 +1,7 @@
 #include "plugin/discovery.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 

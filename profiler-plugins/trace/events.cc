@@ -1,5 +1,7 @@
 #include "trace/events.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <charconv>
 #include <span>

@@ -1,6 +1,7 @@
 #include "chaos/actor.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 #include <weft.h>
 

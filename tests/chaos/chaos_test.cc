@@ -1,6 +1,7 @@
 // Kills, stops and cuts off ranks at seeded random moments. ./dev chaos runs more rounds.
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/wait.h>
 
 #include <fstream>

@@ -1,5 +1,6 @@
 // What the choice of a schedule promises, whatever its prices, and how NCCL_ALGO narrows it.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
 #include "base/error.h"

@@ -1,6 +1,7 @@
 #include "check/common_rules.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <malloc.h>
 #include <nccl.h>
 #include <unistd.h>

@@ -1,6 +1,7 @@
 #include "status/picture.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 

@@ -70,7 +70,7 @@ revision() {
 pack_libraries() {
   local name path
   mkdir -p "$1/system/compiler"
-  find "$1" -type f \( -name '*.so*' -o -perm -u+x \) ! -name '*.sh' -exec ldd {} + |
+  find "$1" -type f \( -name '*.so*' -o -perm -u+x \) ! -name '*.sh' ! -path '*/drop-in/*' -exec ldd {} + |
     sed -n 's/^\s*\(\S*\) => \(\/.*\) (0x.*/\1 \2/p' | sort -u >"$scratch/libraries"
   while read -r name path; do
     case $name in

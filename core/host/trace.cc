@@ -97,10 +97,9 @@ void CallTrace::queue(const Call& call, const Plan& plan) {
 // One thread does the work of all channels, so their events have the same times.
 void CallTrace::begin(const Plan& plan) {
   if (wants_channels()) {
-    kernels_ = std::make_unique_for_overwrite<Kernels>();
+    if (plan.shape.channels > 1) further_kernels_ = std::make_unique_for_overwrite<FurtherKernels>();
     const uint64_t now = nanoseconds_now();
-    for (; channels_ < plan.shape.channels; ++channels_)
-      begin_channel((*kernels_)[channels_], channels_, now);
+    for (; channels_ < plan.shape.channels; ++channels_) begin_channel(kernel(channels_), channels_, now);
   }
   if (profiling_.networked && audience_.wants(ncclProfileProxyOp)) expect_transfers(plan);
 }
@@ -122,9 +121,9 @@ void CallTrace::end(bool completed) noexcept {
   completed ? report_.end(ncclSuccess) : report_.end();
   if (channels_ == 0) return;
   const uint64_t now = nanoseconds_now();
-  for (plugin::Event& kernel : std::span(*kernels_).first(channels_)) {
-    if (completed) end_channel(kernel, now);
-    kernel.stop();
+  for (int channel = 0; channel < channels_; ++channel) {
+    if (completed) end_channel(kernel(channel), now);
+    kernel(channel).stop();
   }
 }
 

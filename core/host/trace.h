@@ -55,8 +55,9 @@ class CallTrace {
   static void end_channel(plugin::Event& channel, uint64_t nanoseconds);
 
  private:
-  using Kernels = std::array<plugin::Event, schedule::kMostChannels>;
+  using FurtherKernels = std::array<plugin::Event, schedule::kMostChannels - 1>;
 
+  plugin::Event& kernel(int channel) { return channel == 0 ? kernel_ : (*further_kernels_)[channel - 1]; }
   void expect_transfers(const Plan& plan);
 
   Profiling& profiling_;
@@ -67,9 +68,10 @@ class CallTrace {
   CallReport report_;
   plugin::Event api_;
   plugin::Event task_;
-  // Apart, since malloc is several times slower for a block of more than 1 KiB.
-  std::unique_ptr<Kernels> kernels_;
+  plugin::Event kernel_;
+  std::unique_ptr<FurtherKernels> further_kernels_;
   std::unique_ptr<link::NetTrace> transfers_;
 };
+static_assert(sizeof(CallTrace) <= 1024, "malloc is several times slower for a larger block");
 
 }  // namespace weft::host

@@ -96,6 +96,7 @@ void time_small_calls(const char* title, const Exchange& exchange) {
   for (const Case& one : cases) make_link(one.pair, exchange);
   for (int round = 0; round < kRounds; ++round) {
     for (Case& one : cases) {
+      for (size_t i = 0; i < kExchanges; ++i) exchange(one.pair, i);  // The core is cold after the sleep.
       const Clock::time_point start = Clock::now();
       for (size_t i = 0; i < kExchanges; ++i) exchange(one.pair, i);
       one.nanoseconds.push_back(nanoseconds_since(start) / (2 * kExchanges));

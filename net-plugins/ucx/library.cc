@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
 #include <mutex>
@@ -139,13 +140,6 @@ EventsPaused::~EventsPaused() {
   closed_.unlock();
   ucp().remove_event_handler(event_, /*sync=*/1);
   close(event_);
-}
-
-SignalsBlocked::SignalsBlocked() {
-  sigset_t all;
-  sigfillset(&all);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&all, fault);
-  pthread_sigmask(SIG_BLOCK, &all, &before_);
 }
 
 }  // namespace weft::ucx

@@ -7,9 +7,9 @@
 #include <ucs/debug/debug.h>
 #include <ucs/debug/log_def.h>
 
-#include <csignal>
 #include <future>
 #include <string>
+#include <weft/detail/signals_blocked.hpp>
 #include <weft/sdk/common.hpp>
 
 namespace weft::ucx {
@@ -101,14 +101,6 @@ class EventsPaused {
 };
 
 // Threads that start meanwhile inherit the mask, and so never take a signal that is meant for the program.
-class SignalsBlocked {
- public:
-  SignalsBlocked();
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_;
-};
+using detail::SignalsBlocked;
 
 }  // namespace weft::ucx

@@ -1,4 +1,4 @@
-// Not a stable interface: the core and the bundled profilers share this, and any release may change it.
+// Not a stable interface: the core and the bundled plugins share this, and any release may change it.
 #pragma once
 
 #include <pthread.h>
